@@ -1,0 +1,90 @@
+# run, build, test, demo and bench need only Go. interop and lint also need Node.js; cluster needs Docker.
+
+# The race detector needs cgo, which Go turns off when it finds no C compiler.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+GO := CGO_ENABLED=0 go
+COMPOSE := docker compose --file deploy/compose.yaml
+
+.PHONY: help run build test demo bench interop generate check-generated
+.PHONY: lint lint-go lint-proto lint-js tool-versions image cluster cluster-down test-compose
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
+
+run: build ## Start one node on 127.0.0.1:8080; ARGS adds flags
+	bin/perdure serve $(ARGS)
+
+build: ## Write bin/perdure, a static binary
+	$(GO) build -o bin/perdure ./node/cmd/perdure
+
+test: ## Run the Go tests, with the race detector where a C compiler is installed
+	go test $(RACE) $(ARGS) ./...
+
+demo: ## Run a few orchestrations on a scratch node
+	$(GO) run ./bench/demo $(ARGS)
+
+bench: ## Measure throughput, latency and server CPU
+	$(GO) run ./bench/load $(ARGS)
+
+NODE_MODULES := bench/interop/node_modules/.package-lock.json
+
+$(NODE_MODULES): bench/interop/package-lock.json
+	cd bench/interop && npm ci --ignore-scripts
+
+interop: build $(NODE_MODULES) ## Test the binary with the official JavaScript SDKs
+	cd bench/interop && npm test
+
+# Tools are pinned here and not in go.mod, so that their dependencies cannot move the server's.
+# Each is built on first use into a folder named for its version.
+BUF_VERSION := 1.66.0
+GOLANGCI_LINT_VERSION := 2.12.2
+BUF ?= bin/tools/buf-$(BUF_VERSION)/buf
+GOLANGCI_LINT ?= bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+bin/tools/buf-%/buf:
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/bufbuild/buf/cmd/buf@v$*
+
+bin/tools/golangci-lint-%/golangci-lint:
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*
+
+tool-versions:
+	@echo buf=$(BUF_VERSION) golangci-lint=$(GOLANGCI_LINT_VERSION)
+
+# The generators come from go.mod, so that they match the runtime libraries that their output calls.
+PLUGINS := bin/tools/protoc-gen-go bin/tools/protoc-gen-connect-go
+GENERATE = PATH="$(CURDIR)/bin/tools:$$PATH" $(BUF) generate --template proto/buf.gen.yaml
+
+bin/tools/protoc-gen-go: go.mod
+	$(GO) build -o $@ google.golang.org/protobuf/cmd/protoc-gen-go
+
+bin/tools/protoc-gen-connect-go: go.mod
+	$(GO) build -o $@ connectrpc.com/connect/cmd/protoc-gen-connect-go
+
+generate: $(BUF) $(PLUGINS) ## Regenerate the Go code under proto/
+	$(GENERATE)
+
+check-generated: $(BUF) $(PLUGINS)
+	rm -rf bin/generated
+	$(GENERATE) --output bin/generated
+	@diff -r -x '*.proto' -x '*.yaml' -x doc.go proto bin/generated/proto; status=$$?; rm -rf bin/generated; \
+		[ $$status = 0 ] || { echo 'The generated code is out of date: run make generate.'; exit 1; }
+
+lint: lint-proto check-generated lint-js lint-go ## Run every linter, and check that generated code is current
+
+lint-go: $(GOLANGCI_LINT)
+	$(GO) vet ./...
+	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
+	@# No linter can forbid a statement.
+	@! grep -rnE --include='*.go' --exclude='*_test.go' '(^|[{;])[[:space:]]*go [[:alpha:]_(]' actors \
+		|| { echo 'actors/ is pure: it starts no goroutine.'; exit 1; }
+
+lint-proto: $(BUF)
+	$(BUF) lint
+
+lint-js: $(NODE_MODULES)
+	bench/interop/node_modules/.bin/eslint --config bench/interop/eslint.config.js --max-warnings 0 .
+
+# The image wraps a binary built here, so it needs no base image and no network.
+image: ## Build the container image perdure:local
+	GOOS=linux $(GO) build -o bin/image/perdure ./node/cmd/perdure
+	docker build --tag perdure:local --file deploy/Dockerfile bin/image
