@@ -1,0 +1,100 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// Binary returns the path of the server: $PERDURE_BIN, or else a build of this checkout that has the race
+// detector if the caller has it.
+func Binary(t T) string {
+	t.Helper()
+	path, err := build()
+	Check(t, err)
+	return path
+}
+
+// CLI runs a perdure command to its end and returns its standard output. An error carries its standard error.
+func CLI(t T, args ...string) (string, error) {
+	t.Helper()
+	binary := Binary(t)
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = environment(), &stdout, &stderr
+	running, err := spawn(cmd)
+	Check(t, err)
+	<-running.done
+	if fault := findFault(stderr.String()); fault != "" {
+		t.Errorf("perdure %s:\n%s", strings.Join(args, " "), fault)
+	}
+	if running.err != nil {
+		return stdout.String(), fmt.Errorf("%w: %s", running.err, stderr.String())
+	}
+	return stdout.String(), nil
+}
+
+// environment is this process's, without the settings that a developer may have exported for a node of their own.
+func environment() []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "PERDURE_") || strings.HasPrefix(entry, "DTS_")
+	})
+	return append(inherited, "GORACE=atexit_sleep_ms=0")
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("PERDURE_BIN"); path != "" {
+		return filepath.Abs(path)
+	}
+	module, err := exec.CommandContext(context.Background(), "go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the checkout: %w", err)
+	}
+	root := filepath.Dir(strings.TrimSpace(string(module)))
+	if err := dependOnSources(root); err != nil {
+		return "", err
+	}
+	path, args := filepath.Join(root, "bin", "perdure-harness"), []string{"build", "-buildvcs=false"}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		path, args = path+"-race", append(args, "-race")
+	}
+
+	// Packages are tested in separate processes. One builds; the others wait and find the file up to date.
+	checkout, err := os.Open(filepath.Join(root, "go.mod"))
+	if err != nil {
+		return "", err
+	}
+	defer checkout.Close()
+	if err := syscall.Flock(int(checkout.Fd()), syscall.LOCK_EX); err != nil {
+		return "", fmt.Errorf("lock the checkout: %w", err)
+	}
+	cmd := exec.CommandContext(context.Background(), "go", append(args, "-o", path, "./node/cmd/perdure")...)
+	cmd.Dir = root
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the server: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+// dependOnSources reads the server's directories. The test cache notes what a test reads, and would otherwise
+// keep a pass after the server had changed, since no test here imports it.
+func dependOnSources(root string) error {
+	for _, dir := range []string{"node", "rpc", "cluster", "actors", "proto"} {
+		err := filepath.WalkDir(filepath.Join(root, dir), func(_ string, _ fs.DirEntry, err error) error { return err })
+		if err != nil {
+			return fmt.Errorf("read the server's sources: %w", err)
+		}
+	}
+	return nil
+}
