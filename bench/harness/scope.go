@@ -65,9 +65,9 @@ func Share[V any](start func(t T) V) func(t T) V {
 
 // scope is a T outside the testing package.
 type scope struct {
-	context func() context.Context
-	cancel  context.CancelFunc
-	failed  atomic.Bool
+	ctx    context.Context
+	cancel context.CancelFunc
+	failed atomic.Bool
 
 	mu       sync.Mutex
 	cleanups []func()
@@ -75,12 +75,12 @@ type scope struct {
 
 func newScope() *scope {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &scope{context: func() context.Context { return ctx }, cancel: cancel}
+	return &scope{ctx: ctx, cancel: cancel}
 }
 
 func (s *scope) Helper()                  {}
 func (s *scope) Failed() bool             { return s.failed.Load() }
-func (s *scope) Context() context.Context { return s.context() }
+func (s *scope) Context() context.Context { return s.ctx }
 
 func (s *scope) Logf(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, format+"\n", args...)
