@@ -38,7 +38,7 @@ func W(ctx context.Context, client *worker.Client, id string) error {
 	if err := client.Start(ctx, id, "Sequence", id); err != nil {
 		return err
 	}
-	return expect(ctx, client, id, id+"+++")
+	return AwaitSequence(ctx, client, id)
 }
 
 // PatientW is W for a client whose own node may be down: it repeats a call that meets an outage.
@@ -46,7 +46,12 @@ func PatientW(ctx context.Context, client *worker.Client, id string) error {
 	if err := client.StartOnce(ctx, id, "Sequence", id); err != nil {
 		return err
 	}
-	return worker.Retry(ctx, func() error { return expect(ctx, client, id, id+"+++") })
+	return worker.Retry(ctx, func() error { return AwaitSequence(ctx, client, id) })
+}
+
+// AwaitSequence checks the output of a "Sequence" that was started with its id as its input.
+func AwaitSequence(ctx context.Context, client *worker.Client, id string) error {
+	return expect(ctx, client, id, id+"+++")
 }
 
 func expect(ctx context.Context, client *worker.Client, id, want string) error {
