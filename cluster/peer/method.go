@@ -1,0 +1,114 @@
+package peer
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+const callService = "calls"
+
+type rawHandler func(ctx context.Context, from string, body []byte) (proto.Message, error)
+
+// Method is a call that every node serves. All calls from one node to another share one stream,
+// and run concurrently at the far end.
+type Method[Req, Resp proto.Message] struct {
+	network *Network
+	name    string
+	handler func(ctx context.Context, from string, req Req) (Resp, error)
+}
+
+// NewMethod serves handler under a name. A call to this node passes the messages themselves,
+// so neither side may change one after handing it over.
+func NewMethod[Req, Resp proto.Message](
+	n *Network, name string, handler func(ctx context.Context, from string, req Req) (Resp, error),
+) *Method[Req, Resp] {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.methods[name] = func(ctx context.Context, from string, body []byte) (proto.Message, error) {
+		req, err := decode[Req](body)
+		if err != nil {
+			return nil, err
+		}
+		return handler(ctx, from, req)
+	}
+	return &Method[Req, Resp]{network: n, name: name, handler: handler}
+}
+
+// Call runs the method on a node. Beside the handler's own errors, it fails as Unavailable when
+// the request was never sent, and as Uncertain when no answer came.
+func (m *Method[Req, Resp]) Call(ctx context.Context, node string, req Req) (Resp, error) {
+	if node == m.network.Self() {
+		return m.handler(ctx, node, req)
+	}
+	var none Resp
+	body, err := proto.Marshal(req)
+	if err != nil {
+		return none, err
+	}
+	if body, err = m.network.call(ctx, node, m.name, body); err != nil {
+		return none, err
+	}
+	return decode[Resp](body)
+}
+
+func decode[M proto.Message](body []byte) (M, error) {
+	var none M
+	message, _ := none.ProtoReflect().Type().New().Interface().(M)
+	return message, proto.Unmarshal(body, message)
+}
+
+func (n *Network) serveCalls(ctx context.Context, from string, conn net.Conn) {
+	stream := NewStream(conn)
+	ctx, cancelAll := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	var cancels sync.Map
+	defer running.Wait()
+	defer cancelAll()
+	defer stream.Close()
+	for {
+		request := new(peerv1.CallFrame)
+		if stream.Receive(request) != nil {
+			return
+		}
+		if request.Cancel {
+			if cancel, ok := cancels.Load(request.Id); ok {
+				cancel.(context.CancelFunc)() //nolint:forcetypeassert // The map holds nothing else.
+			}
+			continue
+		}
+		callCtx, cancel := context.WithCancel(ctx)
+		cancels.Store(request.Id, cancel)
+		running.Go(func() {
+			defer cancel()
+			defer cancels.Delete(request.Id)
+			if stream.Send(n.answer(callCtx, from, request)) != nil {
+				stream.Close() // The caller must not wait for an answer that cannot be sent.
+			}
+		})
+	}
+}
+
+func (n *Network) answer(ctx context.Context, from string, request *peerv1.CallFrame) *peerv1.CallFrame {
+	n.mu.RLock()
+	handler := n.methods[request.Method]
+	n.mu.RUnlock()
+	response := &peerv1.CallFrame{Id: request.Id}
+	var err error
+	var result proto.Message
+	if handler == nil {
+		err = fault.Unavailable.Errorf("node %s does not serve %s", n.Self(), request.Method)
+	} else if result, err = handler(ctx, from, request.Body); err == nil {
+		response.Body, err = proto.Marshal(result)
+	}
+	if err != nil {
+		f := fault.From(err)
+		response.Fault = &peerv1.Fault{Kind: int32(f.Kind), Message: f.Message, RetryAfterNanos: int64(f.RetryAfter), Leader: f.Leader}
+	}
+	return response
+}

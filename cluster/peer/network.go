@@ -1,0 +1,187 @@
+// Package peer connects nodes: one port, mutual TLS derived from the cluster key, and named
+// services on top of it. Nodes are addressed by id, never by network address.
+//
+// A connection is accepted only by the node that it was meant for, and, but for [Admission], only
+// between members of one cluster. A node with no peer port has a Network too, on which it can call itself.
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// Admission is the one service open to nodes that belong to no cluster yet.
+const Admission = "admission"
+
+const (
+	greetingTimeout  = 3 * time.Second
+	maxGreetingBytes = 4 << 10
+)
+
+// Config describes this node and how to find the others.
+type Config struct {
+	Self string
+	// ClusterID returns "" until the node belongs to a cluster.
+	ClusterID func() string
+	// Resolve returns a node's present peer address.
+	Resolve func(node string) (string, bool)
+	Logger  *slog.Logger
+}
+
+// A Handler owns an accepted connection. Its context ends when the network closes.
+type Handler func(ctx context.Context, from string, conn net.Conn)
+
+// Network is this node's end of all peer traffic.
+type Network struct {
+	cfg    Config
+	tls    *tls.Config
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	mu       sync.RWMutex
+	services map[string]Handler
+	methods  map[string]rawHandler
+	links    map[string]*link
+}
+
+// New returns a network that reaches only this node until Listen is called.
+func New(cfg Config) *Network {
+	n := &Network{cfg: cfg, services: map[string]Handler{}, methods: map[string]rawHandler{}, links: map[string]*link{}}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.Handle(callService, n.serveCalls)
+	return n
+}
+
+// Self returns this node's id.
+func (n *Network) Self() string { return n.cfg.Self }
+
+// Listen opens the peer port. It must be called before any other node is dialled.
+func (n *Network) Listen(address string, key Key) (net.Addr, error) {
+	var err error
+	if n.tls, err = key.tlsConfig(); err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(n.ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("open the peer port: %w", err)
+	}
+	context.AfterFunc(n.ctx, func() { _ = listener.Close() })
+	n.tasks.Go(func() {
+		for n.ctx.Err() == nil {
+			conn, err := listener.Accept()
+			if err != nil {
+				time.Sleep(10 * time.Millisecond) // Out of descriptors, or closing.
+				continue
+			}
+			n.tasks.Go(func() { n.accept(tls.Server(conn, n.tls)) })
+		}
+	})
+	return listener.Addr(), nil
+}
+
+// Handle serves a named service. A nil handler withdraws it.
+func (n *Network) Handle(service string, handler Handler) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.services[service] = handler
+}
+
+// Close ends every connection and waits for the handlers.
+func (n *Network) Close() {
+	n.mu.Lock()
+	n.cancel()
+	n.mu.Unlock()
+	n.tasks.Wait()
+}
+
+func (n *Network) accept(conn *tls.Conn) {
+	defer conn.NetConn().Close()
+	defer context.AfterFunc(n.ctx, func() { _ = conn.NetConn().Close() })()
+	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
+	var greeting peerv1.Greeting
+	if err := readFrame(conn, maxGreetingBytes, &greeting); err != nil {
+		if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+			n.cfg.Logger.Warn("refused a peer that has another cluster key", "address", conn.RemoteAddr())
+		}
+		return
+	}
+	handler, refusal := n.admit(&greeting)
+	if writeFrame(conn, &peerv1.Welcome{Refusal: refusal}) != nil || handler == nil {
+		return
+	}
+	_ = conn.SetDeadline(time.Time{})
+	handler(n.ctx, greeting.From, conn)
+}
+
+func (n *Network) admit(greeting *peerv1.Greeting) (Handler, string) {
+	n.mu.RLock()
+	handler := n.services[greeting.Service]
+	n.mu.RUnlock()
+	switch cluster := n.cfg.ClusterID(); {
+	case greeting.To != n.cfg.Self:
+		return nil, "another node now has its address"
+	case greeting.Service != Admission && (cluster == "" || cluster != greeting.ClusterId):
+		return nil, fmt.Sprintf("it belongs to cluster %q, not %q", cluster, greeting.ClusterId)
+	case handler == nil:
+		return nil, "it is not running " + greeting.Service
+	}
+	return handler, ""
+}
+
+// Dial connects to a service of another node. Its errors are of the kind Unavailable.
+func (n *Network) Dial(ctx context.Context, node, service string) (net.Conn, error) {
+	conn, err := n.dial(ctx, node, service)
+	if err != nil {
+		return nil, fault.Unavailable.Errorf("node %s is unreachable: %v", node, err)
+	}
+	return conn, nil
+}
+
+func (n *Network) dial(ctx context.Context, node, service string) (net.Conn, error) {
+	if n.tls == nil {
+		return nil, errors.New("this node has no peer port; start it with --peer-listen, --gossip-listen and --cluster-key-file")
+	}
+	address, ok := n.cfg.Resolve(node)
+	if !ok {
+		return nil, errors.New("gossip has not found it")
+	}
+	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
+	defer cancel()
+	conn, err := (&tls.Dialer{Config: n.tls}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
+	var welcome peerv1.Welcome
+	err = writeFrame(conn, &peerv1.Greeting{From: n.cfg.Self, To: node, ClusterId: n.cfg.ClusterID(), Service: service})
+	if err == nil {
+		err = readFrame(conn, maxGreetingBytes, &welcome)
+	}
+	if err == nil && welcome.Refusal != "" {
+		err = errors.New(welcome.Refusal)
+	}
+	if err != nil {
+		Sever(conn)
+		return nil, err
+	}
+	_ = conn.SetDeadline(time.Time{})
+	return conn, nil
+}
+
+// Sever closes a connection at once. TLS's own Close first waits to write a farewell, which a frozen peer never reads.
+func Sever(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	_ = conn.Close()
+}
