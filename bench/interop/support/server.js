@@ -1,0 +1,177 @@
+// Real perdure processes on loopback. A test file starts what it needs and closes it at the end:
+//
+//   const node = await startNode("--shards", "4");
+//   after(() => node.close());
+//
+// Closing fails if a server panicked or exited unasked. No server outlives the test's process, and the logs of a
+// failed run stay on disk.
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { promisify } from "node:util";
+
+import { reserveAddresses } from "./ports.js";
+import { eventually, patienceMs } from "./wait.js";
+
+const binary = resolve(process.env.PERDURE_BIN ?? join(import.meta.dirname, "../../../bin/perdure"));
+
+// Leaves out the settings that a developer may have exported for a node of their own.
+const environment = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(PERDURE|DTS)_/.test(name)));
+
+const children = new Set();
+const scratch = mkdtempSync(join(tmpdir(), "perdure-interop-"));
+
+process.on("exit", () => {
+  children.forEach((child) => child.kill("SIGKILL"));
+  if (process.exitCode) {
+    console.error(`The servers' logs are in ${scratch}`);
+  } else {
+    rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
+  }
+});
+for (const signal of ["SIGINT", "SIGTERM"]) {
+  process.once(signal, () => process.exit(1));
+}
+
+/** Runs a perdure command to its end and returns its standard output. A rejection carries its standard error. */
+export async function cli(...args) {
+  return (await promisify(execFile)(binary, args, { env: environment, timeout: patienceMs })).stdout;
+}
+
+/** Saves the output of `perdure keygen` and returns the file's path. */
+export async function newKeyFile() {
+  const path = join(mkdtempSync(join(scratch, "key-")), "key");
+  writeFileSync(path, await cli("keygen"), { mode: 0o600 });
+  return path;
+}
+
+/** Starts a lone node and waits until it is ready. */
+export async function startNode(...flags) {
+  const node = new Node("n1", await reserveAddresses(), flags);
+  await node.start();
+  return node;
+}
+
+/** Starts three founders, each with the flags, and waits until they have settled. */
+export async function startCluster(...flags) {
+  const members = [await reserveAddresses(), await reserveAddresses(), await reserveAddresses()];
+  const seeds = members.map(({ gossip }) => gossip).join();
+  const shared = ["--join", seeds, "--bootstrap-expect", "3", "--cluster-key-file", await newKeyFile(), ...flags];
+  const cluster = new Cluster(
+    members.map((own, i) => new Node(`n${i + 1}`, own, ["--peer-listen", own.peer, "--gossip-listen", own.gossip, ...shared])),
+  );
+  await cluster.start();
+  return cluster;
+}
+
+/** One `perdure serve` and its data, through any number of restarts. */
+class Node {
+  /** Passed after a command's own arguments by `cli`: `--token` goes here when the node wants one. */
+  cliFlags = [];
+  #dir;
+  #child;
+
+  constructor(name, addresses, flags) {
+    this.name = name;
+    /** The HOST:PORT that clients use. */
+    this.address = addresses.client;
+    /** The endpoint, with no trailing slash. */
+    this.url = `http://${this.address}`;
+    /** A change takes effect at the next start. */
+    this.flags = flags;
+    this.#dir = mkdtempSync(join(scratch, `${name}-`));
+  }
+
+  /** Lets a lone node stand in for a cluster. */
+  get nodes() {
+    return [this];
+  }
+
+  get running() {
+    return children.has(this.#child);
+  }
+
+  /** What all its runs have printed. */
+  get log() {
+    return readFileSync(join(this.#dir, "log"), "utf8");
+  }
+
+  /** Starts the process and waits until it is ready. */
+  async start() {
+    assert.equal(this.#child, undefined, `${this.name} was started twice`);
+    const args = ["serve", "--node-name", this.name, "--data-dir", join(this.#dir, "data"), "--listen", this.address];
+    const log = openSync(join(this.#dir, "log"), "a");
+    const child = spawn(binary, [...args, ...this.flags], { env: environment, stdio: ["ignore", log, log] });
+    closeSync(log);
+    await once(child, "spawn");
+    this.#child = child;
+    children.add(child);
+    child.once("exit", () => children.delete(child));
+    await eventually(`${this.name} to be ready`, async () => {
+      if (this.running) {
+        const response = await fetch(`${this.url}/readyz`, { signal: AbortSignal.timeout(patienceMs) });
+        assert.equal(response.status, 200, await response.text());
+      }
+    });
+    assert.ok(this.running, `${this.name} exited before it was ready:\n${this.log}`);
+  }
+
+  /** Ends the node with SIGKILL. */
+  async kill() {
+    await this.#end("SIGKILL");
+  }
+
+  /** Sends SIGTERM and expects a clean exit. */
+  async stop() {
+    assert.equal(await this.#end("SIGTERM"), 0, `${this.name} did not stop cleanly`);
+  }
+
+  /** Runs a perdure command against this node. */
+  cli(...args) {
+    return cli(...args, "--endpoint", this.url, ...this.cliFlags);
+  }
+
+  /** The node's view of its cluster. */
+  async status() {
+    return JSON.parse(await this.cli("status", "--json"));
+  }
+
+  async close() {
+    if (this.#child) {
+      await this.kill();
+    }
+    assert.doesNotMatch(this.log, /^(panic: |fatal error: |WARNING: DATA RACE)|http2?: panic/m);
+  }
+
+  async #end(signal) {
+    assert.ok(this.running, `${this.name} had exited by itself:\n${this.log.slice(-4000)}`);
+    const exited = once(this.#child, "exit", { signal: AbortSignal.timeout(patienceMs) });
+    this.#child.kill(signal);
+    const [status] = await exited;
+    this.#child = undefined;
+    return status;
+  }
+}
+
+class Cluster {
+  constructor(nodes) {
+    this.nodes = nodes;
+  }
+
+  /** Starts every node that is not running, and waits until nothing is missing or left to move. */
+  async start() {
+    await Promise.all(this.nodes.filter((node) => !node.running).map((node) => node.start()));
+    await eventually("the cluster to settle", async () => {
+      const status = await this.nodes[0].status();
+      assert.deepEqual(status.problems ?? [], []);
+      assert.ok(status.settled && status.nodes.length === this.nodes.length, JSON.stringify(status));
+    });
+  }
+
+  async close() {
+    await Promise.all(this.nodes.map((node) => node.close()));
+  }
+}
