@@ -554,16 +554,16 @@ func (x *NodeReport) GetReplicas() []*ReplicaReport {
 }
 
 type ReplicaReport struct {
-	state              protoimpl.MessageState `protogen:"open.v1"`
-	Group              string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
-	Term               uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
-	Leading            bool                   `protobuf:"varint,3,opt,name=leading,proto3" json:"leading,omitempty"`
-	Applied            uint64                 `protobuf:"varint,4,opt,name=applied,proto3" json:"applied,omitempty"`
-	Checksum           uint32                 `protobuf:"varint,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
-	ConfigurationIndex uint64                 `protobuf:"varint,6,opt,name=configuration_index,json=configurationIndex,proto3" json:"configuration_index,omitempty"`
-	Seats              []*Seat                `protobuf:"bytes,7,rep,name=seats,proto3" json:"seats,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Group    string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Term     uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
+	Leading  bool                   `protobuf:"varint,3,opt,name=leading,proto3" json:"leading,omitempty"`
+	Applied  uint64                 `protobuf:"varint,4,opt,name=applied,proto3" json:"applied,omitempty"`
+	Checksum uint32                 `protobuf:"varint,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	// As its leader has committed them, if it leads.
+	Seats         []*Seat `protobuf:"bytes,6,rep,name=seats,proto3" json:"seats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplicaReport) Reset() {
@@ -627,13 +627,6 @@ func (x *ReplicaReport) GetApplied() uint64 {
 func (x *ReplicaReport) GetChecksum() uint32 {
 	if x != nil {
 		return x.Checksum
-	}
-	return 0
-}
-
-func (x *ReplicaReport) GetConfigurationIndex() uint64 {
-	if x != nil {
-		return x.ConfigurationIndex
 	}
 	return 0
 }
@@ -707,14 +700,12 @@ func (x *Seat) GetCaughtUp() bool {
 }
 
 type SeatRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Group  string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
-	Node   string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	Change SeatChange             `protobuf:"varint,3,opt,name=change,proto3,enum=perdure.peer.v1.SeatChange" json:"change,omitempty"`
-	// The change is refused if the configuration has moved on from this one.
-	ConfigurationIndex uint64 `protobuf:"varint,4,opt,name=configuration_index,json=configurationIndex,proto3" json:"configuration_index,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Node          string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	Change        SeatChange             `protobuf:"varint,3,opt,name=change,proto3,enum=perdure.peer.v1.SeatChange" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SeatRequest) Reset() {
@@ -766,13 +757,6 @@ func (x *SeatRequest) GetChange() SeatChange {
 		return x.Change
 	}
 	return SeatChange_SEAT_CHANGE_UNSPECIFIED
-}
-
-func (x *SeatRequest) GetConfigurationIndex() uint64 {
-	if x != nil {
-		return x.ConfigurationIndex
-	}
-	return 0
 }
 
 type SeatResponse struct {
@@ -849,24 +833,22 @@ const file_perdure_peer_v1_membership_proto_rawDesc = "" +
 	"\n" +
 	"NodeReport\x12\x1a\n" +
 	"\bdraining\x18\x01 \x01(\bR\bdraining\x12:\n" +
-	"\breplicas\x18\x02 \x03(\v2\x1e.perdure.peer.v1.ReplicaReportR\breplicas\"\xe7\x01\n" +
+	"\breplicas\x18\x02 \x03(\v2\x1e.perdure.peer.v1.ReplicaReportR\breplicas\"\xb6\x01\n" +
 	"\rReplicaReport\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x18\n" +
 	"\aleading\x18\x03 \x01(\bR\aleading\x12\x18\n" +
 	"\aapplied\x18\x04 \x01(\x04R\aapplied\x12\x1a\n" +
-	"\bchecksum\x18\x05 \x01(\rR\bchecksum\x12/\n" +
-	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\x12+\n" +
-	"\x05seats\x18\a \x03(\v2\x15.perdure.peer.v1.SeatR\x05seats\"M\n" +
+	"\bchecksum\x18\x05 \x01(\rR\bchecksum\x12+\n" +
+	"\x05seats\x18\x06 \x03(\v2\x15.perdure.peer.v1.SeatR\x05seats\"M\n" +
 	"\x04Seat\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x1b\n" +
-	"\tcaught_up\x18\x03 \x01(\bR\bcaughtUp\"\x9d\x01\n" +
+	"\tcaught_up\x18\x03 \x01(\bR\bcaughtUp\"l\n" +
 	"\vSeatRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x123\n" +
-	"\x06change\x18\x03 \x01(\x0e2\x1b.perdure.peer.v1.SeatChangeR\x06change\x12/\n" +
-	"\x13configuration_index\x18\x04 \x01(\x04R\x12configurationIndex\"\x0e\n" +
+	"\x06change\x18\x03 \x01(\x0e2\x1b.perdure.peer.v1.SeatChangeR\x06change\"\x0e\n" +
 	"\fSeatResponse*\xa5\x01\n" +
 	"\n" +
 	"SeatChange\x12\x1b\n" +

@@ -1,0 +1,188 @@
+// Package catalog keeps what every node must know: members, the shard map, and the resources that users create.
+//
+// It is one record in one Raft group, of which every node holds a replica, so look-ups are local and may be a
+// moment old. A change is computed by its caller and committed only if nothing else changed meanwhile.
+package catalog
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/peer"
+	"github.com/perdure-dev/perdure/cluster/replica"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+const (
+	recordKey = "catalog"
+	// MaxBytes bounds the record, since each change copies it whole.
+	MaxBytes      = 8 << 20
+	recentChanges = 256
+)
+
+// ErrRemoved is returned by Sync on a node that is no longer a member.
+var ErrRemoved = fault.Denied.Errorf("this node has been removed from its cluster; to join again, start it with an empty data directory")
+
+// A Duty runs on the catalog's leader, beside the reign's loop, until its context ends.
+type Duty func(context.Context, *replica.Reign)
+
+// Catalog is this node's access to the catalog.
+type Catalog struct {
+	host   *replica.Host
+	router *replica.Router
+	call   *peer.Method[*peerv1.CatalogRequest, *peerv1.CatalogResponse]
+	view   atomic.Pointer[View]
+	leader atomic.Pointer[leader]
+
+	// Seed returns the first catalog of a new cluster, or nil on a node that did not found it.
+	// It and the fields below must be set before the group is opened.
+	Seed func() *storev1.Catalog
+	// Peers lists nodes that may know the leader, for when this node's own view is too old to.
+	Peers  func() []string
+	Duties []Duty
+}
+
+// New assigns the catalog's role on a host. It also returns the node's router, which finds groups through the catalog.
+func New(network *peer.Network, host *replica.Host, requestTimeout time.Duration) (*Catalog, *replica.Router) {
+	c := &Catalog{host: host}
+	c.view.Store(newView(&storev1.Catalog{}))
+	c.router = replica.NewRouter(host, requestTimeout, c.holders)
+	c.call = peer.NewMethod(network, "catalog", c.serve)
+	host.Assign(GroupCatalog, replica.Role{Lead: c.lead, Applied: c.applied})
+	return c, c.router
+}
+
+func (c *Catalog) holders(group string) []string {
+	nodes := c.View().Group(group).GetNodes()
+	if group == GroupCatalog && c.Peers != nil {
+		return append(c.Peers(), nodes...)
+	}
+	return nodes
+}
+
+// View returns the latest catalog that this node has. It is empty, at revision zero, until the first arrives.
+func (c *Catalog) View() *View { return c.view.Load() }
+
+// Changed returns a channel that closes at the next change. To miss none, use that of the View in hand.
+func (c *Catalog) Changed() <-chan struct{} { return c.View().Superseded() }
+
+func (c *Catalog) applied(r replica.Reader) {
+	record := new(storev1.Catalog)
+	if replica.Load(r, recordKey, record) && record.Revision > c.View().Revision {
+		close(c.view.Swap(newView(record)).superseded)
+	}
+}
+
+// Sync returns a view that holds every change that was acknowledged before the call.
+func (c *Catalog) Sync(ctx context.Context) (*View, error) {
+	var answer *peerv1.CatalogResponse
+	err := c.router.Read(ctx, GroupCatalog, func(ctx context.Context, node string) (err error) {
+		answer, err = c.call.Call(ctx, node, &peerv1.CatalogRequest{})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !answer.CallerIsMember {
+		return nil, ErrRemoved
+	}
+	return c.Await(ctx, answer.Revision)
+}
+
+// Await waits until this node has a revision.
+func (c *Catalog) Await(ctx context.Context, revision uint64) (*View, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.router.Timeout)
+	defer cancel()
+	for {
+		view := c.View()
+		if view.Revision >= revision {
+			return view, nil
+		}
+		select {
+		case <-view.Superseded():
+		case <-ctx.Done():
+			return nil, fault.Unavailable.Errorf("this node's catalog has not caught up")
+		}
+	}
+}
+
+// Update commits a change, and returns the catalog as the change left it. The function gets a copy to edit, and
+// runs again if another change came first. If it returns an error, or edits nothing, nothing is committed.
+func (c *Catalog) Update(ctx context.Context, change func(*storev1.Catalog) error) (*View, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.router.Timeout)
+	defer cancel()
+	for {
+		view, err := c.Sync(ctx)
+		if err != nil {
+			return nil, err
+		}
+		next := proto.CloneOf(view.Catalog)
+		if err := change(next); err != nil {
+			return nil, err
+		}
+		if proto.Equal(next, view.Catalog) {
+			return view, nil
+		}
+		if size := proto.Size(next); size > MaxBytes && size > proto.Size(view.Catalog) {
+			return nil, fault.Exhausted.Errorf("the catalog has reached its limit of %d MiB; delete resources that are not in use", MaxBytes>>20)
+		}
+		next.Revision++
+		next.RecentChanges = append(next.RecentChanges[max(0, len(next.RecentChanges)-recentChanges):], rand.Uint64())
+		var answer *peerv1.CatalogResponse
+		err = c.router.Do(ctx, GroupCatalog, func(ctx context.Context, node string) (err error) {
+			answer, err = c.call.Call(ctx, node, &peerv1.CatalogRequest{Next: next})
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if !answer.Conflict {
+			if answer.CallerIsMember {
+				_, _ = c.Await(ctx, next.Revision) // The change stands, whether or not this node sees it in time.
+			}
+			return newView(next), nil
+		}
+	}
+}
+
+// Hub finds a hub by the name that SDKs send. A miss is confirmed with the leader.
+func (c *Catalog) Hub(ctx context.Context, path string) (*Hub, error) {
+	if hub := c.View().Hub(path); hub != nil {
+		return hub, nil
+	}
+	view, err := c.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if hub := view.Hub(path); hub != nil {
+		return hub, nil
+	}
+	return nil, HubNotFound(path)
+}
+
+func (c *Catalog) serve(ctx context.Context, from string, req *peerv1.CatalogRequest) (*peerv1.CatalogResponse, error) {
+	l := c.leader.Load()
+	if l == nil {
+		return nil, c.host.NotLeader(GroupCatalog)
+	}
+	answer := new(peerv1.CatalogResponse)
+	err := l.reign.Do(ctx, func() error {
+		if req.Next != nil {
+			answer.Conflict = !l.accept(req.Next)
+		}
+		answer.Revision = l.record.Revision
+		answer.CallerIsMember = slices.ContainsFunc(l.record.Members, func(m *storev1.Member) bool { return m.Id == from })
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return answer, nil
+}

@@ -1,0 +1,58 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/perdure-dev/perdure/cluster/replica"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+type leader struct {
+	reign  *replica.Reign
+	record *storev1.Catalog
+}
+
+func (c *Catalog) lead(ctx context.Context, g *replica.Reign) error {
+	l := &leader{reign: g, record: new(storev1.Catalog)}
+	if !replica.Load(g, recordKey, l.record) {
+		seed := c.Seed()
+		if seed == nil {
+			return errors.New("only a founder can write the first catalog")
+		}
+		l.save(seed)
+	}
+	c.leader.Store(l)
+	defer c.leader.Store(nil)
+
+	ctx, cancel := context.WithCancel(ctx)
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	defer cancel()
+	for _, duty := range c.Duties {
+		duties.Go(func() { duty(ctx, g) })
+	}
+	return g.Run(ctx, replica.Hooks{})
+}
+
+// accept reports whether a change is in the record, now or from an earlier attempt.
+func (l *leader) accept(next *storev1.Catalog) bool {
+	if next.Revision == l.record.Revision+1 {
+		l.save(next)
+		return true
+	}
+	return slices.Contains(l.record.RecentChanges, next.RecentChanges[len(next.RecentChanges)-1])
+}
+
+func (l *leader) save(next *storev1.Catalog) {
+	l.record = next
+	l.reign.Save(recordKey, next)
+	// Followers learn of a commit from the next entry, so one follows at once.
+	l.reign.After(func(err error) {
+		if err == nil {
+			l.reign.After(func(error) {})
+		}
+	})
+}

@@ -1,0 +1,233 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/peer"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+const (
+	// The cache is shared by all stores, and their memory tables count against it.
+	cacheBytes = 192 << 20
+	// A folder with this suffix is half made or half deleted.
+	scrapSuffix = ".scrap"
+)
+
+// Config holds what all of a node's replicas share.
+type Config struct {
+	// Dir gets a folder for each group.
+	Dir     string
+	Network *peer.Network
+	// SnapshotEntries is how many log entries may gather before the log is cut.
+	SnapshotEntries uint64
+	Logger          *slog.Logger
+	// Fatal is told when a replica has halted on damaged data or a failed write. It must not block.
+	Fatal func(error)
+}
+
+// Role is what a kind of group does.
+type Role struct {
+	// Lead is called at the start of each reign. It sets up its memory from the reign's state and then calls Run.
+	// By default a group only holds an empty reign.
+	Lead func(context.Context, *Reign) error
+	// Applied, if set, sees the state on every replica at the start and after each change.
+	Applied func(Reader)
+}
+
+// Host keeps the replicas of one node.
+type Host struct {
+	cfg   Config
+	cache *pebble.Cache
+
+	// opening is held while a replica is opened, closed or deleted.
+	opening sync.Mutex
+
+	mu       sync.RWMutex
+	roles    map[string]Role
+	replicas map[string]*Replica
+}
+
+// NewHost returns a host with no replica open.
+func NewHost(cfg Config) (*Host, error) {
+	if err := errors.Join(os.MkdirAll(cfg.Dir, 0o700), SyncDir(filepath.Dir(cfg.Dir))); err != nil {
+		return nil, err
+	}
+	scraps, err := fs.Glob(os.DirFS(cfg.Dir), "*"+scrapSuffix)
+	for _, scrap := range scraps {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(cfg.Dir, scrap)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Host{cfg: cfg, cache: pebble.NewCache(cacheBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}}, nil
+}
+
+// Assign gives a role to the groups with a name, or with that name and a dash before a number.
+// It must be called before they are opened.
+func (h *Host) Assign(kind string, role Role) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.roles[kind] = role
+}
+
+func (h *Host) role(group string) Role {
+	kind, _, _ := strings.Cut(group, "-")
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	role := h.roles[kind]
+	if role.Lead == nil {
+		role.Lead = func(ctx context.Context, g *Reign) error { return g.Run(ctx, Hooks{}) }
+	}
+	return role
+}
+
+func (h *Host) dir(group string) string { return filepath.Join(h.cfg.Dir, group) }
+
+func (h *Host) replica(group string) *Replica {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.replicas[group]
+}
+
+func (h *Host) all() []*Replica {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return slices.Collect(maps.Values(h.replicas))
+}
+
+// Found stores a new group with its first voters, unless the group is stored already.
+// Every founder must be given the same list.
+func (h *Host) Found(group string, voters []string) error {
+	if _, err := os.Stat(h.dir(group)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	draft := h.dir(group + scrapSuffix)
+	if err := os.Mkdir(draft, 0o700); err != nil {
+		return err
+	}
+	log, err := openLog(filepath.Join(draft, logFile))
+	if err != nil {
+		return err
+	}
+	var seats raft.Configuration
+	for _, node := range voters {
+		seats.Servers = append(seats.Servers, raft.Server{ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
+	}
+	err = raft.BootstrapCluster(raftConfig(h.cfg.Network.Self(), h.cfg.Logger), log, log, raft.NewDiscardSnapshotStore(), nil, seats)
+	if err = errors.Join(err, log.Close(), SyncDir(draft)); err != nil {
+		return err
+	}
+	return Rename(draft, h.dir(group))
+}
+
+// Stored lists the groups that have a folder here.
+func (h *Host) Stored() (groups []string, err error) {
+	entries, err := os.ReadDir(h.cfg.Dir)
+	for _, entry := range entries {
+		if entry.IsDir() && !strings.HasSuffix(entry.Name(), scrapSuffix) {
+			groups = append(groups, entry.Name())
+		}
+	}
+	return groups, err
+}
+
+// Open starts a group's replica, if it is not running. A new one waits until the group's leader adds it.
+func (h *Host) Open(group string) error {
+	h.opening.Lock()
+	defer h.opening.Unlock()
+	if h.replica(group) != nil {
+		return nil
+	}
+	r, err := openReplica(h, group)
+	if err != nil {
+		return fmt.Errorf("open the replica of %s in %s: %w", group, h.dir(group), err)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.replicas[group] = r
+	return nil
+}
+
+// Stop ends a group's replica and keeps its data.
+func (h *Host) Stop(group string) error {
+	h.opening.Lock()
+	defer h.opening.Unlock()
+	h.mu.Lock()
+	r := h.replicas[group]
+	delete(h.replicas, group)
+	h.mu.Unlock()
+	if r == nil {
+		return nil
+	}
+	return r.close()
+}
+
+// Discard deletes the data of a stopped replica. The node must have no seat in the group, since it forgets its votes.
+func (h *Host) Discard(group string) error {
+	if err := Rename(h.dir(group), h.dir(group+scrapSuffix)); err != nil {
+		return err
+	}
+	return os.RemoveAll(h.dir(group + scrapSuffix))
+}
+
+// Close stops every replica.
+func (h *Host) Close() (err error) {
+	for _, r := range h.all() {
+		err = errors.Join(err, h.Stop(r.group))
+	}
+	h.cache.Unref()
+	return err
+}
+
+// Report describes every running replica.
+func (h *Host) Report() (reports []*peerv1.ReplicaReport) {
+	for _, r := range h.all() {
+		reports = append(reports, r.report())
+	}
+	return reports
+}
+
+// ChangeSeat changes a group that this node leads.
+func (h *Host) ChangeSeat(ctx context.Context, req *peerv1.SeatRequest) error {
+	r := h.replica(req.Group)
+	if r == nil {
+		return h.NotLeader(req.Group)
+	}
+	return r.changeSeat(ctx, req.Node, req.Change)
+}
+
+// Resign hands over every leadership that another node can take.
+func (h *Host) Resign(ctx context.Context) {
+	var tasks sync.WaitGroup
+	for _, r := range h.all() {
+		tasks.Go(func() {
+			if err := r.resign(ctx); err != nil {
+				r.logger.Warn("could not hand over leadership", "cause", err)
+			}
+		})
+	}
+	tasks.Wait()
+}
+
+// NotLeader is the answer to a request for a group in which this node has no reign. It names the leader, if known.
+func (h *Host) NotLeader(group string) error {
+	if r := h.replica(group); r != nil {
+		return r.notLeader()
+	}
+	return fault.Unavailable.Errorf("%s has no leader", group)
+}

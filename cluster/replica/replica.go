@@ -1,0 +1,228 @@
+// Package replica runs Raft groups over key-value stores. Only a group's leader computes: during a
+// [Reign] it gathers writes into batches, and every replica applies those bytes.
+//
+// A batch applies only on top of the very state that it was computed from, in the term that it was computed in.
+// Nothing that depends on a batch is let out until the state machine has said that it was applied.
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+)
+
+const (
+	electionTimeout = 500 * time.Millisecond
+	// A leader whose commit takes longer than this falls silent.
+	stallLimit = 10 * time.Second
+	logFile    = "log"
+)
+
+// Replica is this node's copy of one group.
+type Replica struct {
+	group     string
+	host      *Host
+	role      Role
+	logger    *slog.Logger
+	store     *store
+	snapshots *snapshots
+	bolt      *raftboltdb.BoltStore
+	log       *raft.LogCache
+
+	engine atomic.Pointer[engine]
+	tenure atomic.Pointer[tenure]
+	// reigning is true from a reign's barrier until its end.
+	reigning atomic.Bool
+	// committing is when the commit under way began.
+	committing atomic.Pointer[time.Time]
+	// seating is held during a change of seats.
+	seating sync.Mutex
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// An engine is one run of the Raft library. Some of its faults are cured only by starting another.
+type engine struct {
+	*raft.Raft
+	transport *transport
+	ctx       context.Context
+	restart   context.CancelFunc
+}
+
+// A tenure lasts while one node is the last known leader.
+type tenure struct {
+	leader string
+	ctx    context.Context
+	end    context.CancelFunc
+}
+
+func openReplica(h *Host, group string) (*Replica, error) {
+	r := &Replica{group: group, host: h, role: h.role(group), logger: h.cfg.Logger.With("group", group), stopped: make(chan struct{})}
+	r.store = &store{dir: h.dir(group), cache: h.cache, logger: r.logger, applied: r.role.Applied, restored: r.restored, fatal: r.fatal}
+	r.snapshots = &snapshots{store: r.store}
+	r.follow("")
+	if err := errors.Join(os.MkdirAll(r.store.dir, 0o700), SyncDir(h.cfg.Dir), r.store.removeUnfinishedTransfers()); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.bolt, err = openLog(r.store.path(logFile)); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	r.stop = stop
+	if err = errors.Join(r.store.open(), SyncDir(r.store.dir)); err == nil {
+		err = r.startEngine(ctx)
+	}
+	if err != nil {
+		stop()
+		return nil, errors.Join(err, r.store.close(), r.bolt.Close())
+	}
+	go r.supervise(ctx)
+	return r, nil
+}
+
+func (r *Replica) close() error {
+	r.stop()
+	<-r.stopped
+	r.tenure.Load().end()
+	return errors.Join(r.store.close(), r.bolt.Close())
+}
+
+func (r *Replica) fatal(err error) {
+	r.host.cfg.Fatal(fmt.Errorf("the replica of %s in %s has halted: %w", r.group, r.store.dir, err))
+}
+
+func raftConfig(self string, logger *slog.Logger) *raft.Config {
+	config := raft.DefaultConfig()
+	config.LocalID = raft.ServerID(self)
+	config.Logger = raftLogger(logger)
+	// A hair longer than the lease, which leaves room to lower it; see startEngine.
+	config.HeartbeatTimeout = electionTimeout + time.Millisecond
+	config.ElectionTimeout = electionTimeout + time.Millisecond
+	config.LeaderLeaseTimeout = electionTimeout
+	config.CommitTimeout = 250 * time.Millisecond
+	config.MaxAppendEntries = 16
+	config.ShutdownOnRemove = false
+	config.NoSnapshotRestoreOnStart = true
+	// Raft would count only entries, so upkeep decides when to take snapshots.
+	config.SnapshotThreshold = math.MaxUint64
+	return config
+}
+
+func (r *Replica) startEngine(ctx context.Context) (err error) {
+	if _, _, err := dropStaleLog(r.bolt, r.snapshots); err != nil {
+		return err
+	}
+	if r.log, err = raft.NewLogCache(32, r.bolt); err != nil {
+		return err
+	}
+	network := r.host.cfg.Network
+	t := &transport{stalled: r.stalled, followers: map[raft.ServerID]*follower{}}
+	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: newStreamLayer(network, r.group), Logger: raftLogger(r.logger), MaxPool: 3, MsgpackUseNewTimeFormat: true,
+	})
+	e := &engine{transport: t}
+	if e.Raft, err = raft.NewRaft(raftConfig(network.Self(), r.logger), r.store, r.log, r.bolt, r.snapshots, t); err != nil {
+		return errors.Join(err, t.Close())
+	}
+	t.raft.Store(e.Raft)
+	e.ctx, e.restart = context.WithCancel(ctx)
+	r.engine.Store(e)
+	if voters := e.voters(); len(voters) == 1 && string(voters[0]) == network.Self() {
+		// Lowering the timeout starts an election at once, and a sole voter has no one to wait for.
+		config := e.ReloadableConfig()
+		config.HeartbeatTimeout = electionTimeout
+		return e.ReloadConfig(config)
+	}
+	return nil
+}
+
+func (r *Replica) supervise(ctx context.Context) {
+	defer close(r.stopped)
+	for {
+		e := r.engine.Load()
+		var tasks sync.WaitGroup
+		tasks.Go(func() { r.upkeep(e) })
+		r.watch(e)
+		// The transport goes first, since Raft waits for calls that only closing it can end.
+		shutdown := e.Shutdown()
+		err := errors.Join(e.transport.Close(), shutdown.Error())
+		tasks.Wait()
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			err = r.startEngine(ctx)
+		}
+		if err != nil {
+			r.fatal(err)
+			return
+		}
+	}
+}
+
+// restored drops the log that a snapshot has made stale. If that log reached past the snapshot,
+// Raft goes on believing in it, and has to start again (raft issue 697).
+func (r *Replica) restored() error {
+	last, covered, err := dropStaleLog(r.log, r.snapshots)
+	if e := r.engine.Load(); last >= covered && e != nil {
+		e.restart()
+	}
+	return err
+}
+
+func (r *Replica) stalled() bool {
+	since := r.committing.Load()
+	return since != nil && time.Since(*since) > stallLimit
+}
+
+// commit returns nil only if the entry was applied.
+func (r *Replica) commit(via *raft.Raft, data []byte) error {
+	began := new(time.Now())
+	r.committing.Store(began)
+	defer r.committing.CompareAndSwap(began, nil)
+	future := via.Apply(data, 0)
+	if err := future.Error(); err != nil {
+		return err
+	}
+	err, _ := future.Response().(error)
+	return err
+}
+
+func (r *Replica) notLeader() error {
+	_, leader := r.engine.Load().LeaderWithID()
+	return &fault.Error{Kind: fault.Unavailable, Message: r.group + " has no leader", Leader: string(leader)}
+}
+
+func (e *engine) voters() (ids []raft.ServerID) {
+	for _, server := range e.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			ids = append(ids, server.ID)
+		}
+	}
+	return ids
+}
+
+// await waits for a future, which Raft may leave unanswered when it shuts down.
+func await(ctx context.Context, start func() raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- start().Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

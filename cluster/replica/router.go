@@ -1,0 +1,123 @@
+package replica
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+)
+
+const (
+	firstRetryPause = 2 * time.Millisecond
+	lastRetryPause  = 100 * time.Millisecond
+	// An attempt that lasted this long had found a leader.
+	steadyAttempt = 2 * time.Second
+)
+
+// Router takes requests to the leaders of groups, wherever they are.
+type Router struct {
+	host   *Host
+	placed func(group string) []string
+	// Timeout is how long a request may take, elections included.
+	Timeout time.Duration
+	// hints holds the last leader that answered, for groups with no replica here.
+	hints sync.Map
+}
+
+// An Attempt sends a request to one node.
+type Attempt func(ctx context.Context, node string) error
+
+// NewRouter returns a router that asks placed for the nodes that hold a group.
+func NewRouter(host *Host, timeout time.Duration, placed func(group string) []string) *Router {
+	return &Router{host: host, placed: placed, Timeout: timeout}
+}
+
+// Do repeats an attempt through elections, until a leader answers or the timeout ends. The request must be safe
+// to repeat. It fails as Unavailable only if no attempt can have been committed, and otherwise as Uncertain.
+func (r *Router) Do(ctx context.Context, group string, attempt Attempt) error {
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	return r.Persist(ctx, group, attempt)
+}
+
+// Read is Do for a request that changes nothing, and so is never Uncertain.
+func (r *Router) Read(ctx context.Context, group string, attempt Attempt) error {
+	err := r.Do(ctx, group, attempt)
+	if fault.Uncertain.Is(err) {
+		return fault.Unavailable.Errorf("%v", err)
+	}
+	return err
+}
+
+// Persist is Do for an attempt that may rightly last: it gives up only when the group has had no leader for the timeout.
+func (r *Router) Persist(ctx context.Context, group string, attempt Attempt) error {
+	kind, pause, suggested := fault.Unavailable, firstRetryPause, ""
+	for leaderless := time.Now(); ; {
+		began := time.Now()
+		node, superseded := r.choose(group, suggested)
+		err := r.try(ctx, group, node, superseded, attempt)
+		if err == nil {
+			return nil
+		}
+		failure := fault.From(err)
+		switch failure.Kind {
+		case fault.Uncertain:
+			kind = fault.Uncertain
+		case fault.Unavailable:
+		default:
+			return err
+		}
+		r.hints.CompareAndDelete(group, node)
+		if suggested = failure.Leader; time.Since(began) > steadyAttempt {
+			leaderless, pause = time.Now(), firstRetryPause
+		}
+		select {
+		case <-time.After(pause):
+		case <-superseded.Done():
+		case <-ctx.Done():
+		}
+		if pause = min(2*pause, lastRetryPause); ctx.Err() != nil || time.Since(leaderless) > r.Timeout {
+			return kind.Errorf("no leader of %s answered (%v); `perdure status` shows which nodes are missing", group, err)
+		}
+	}
+}
+
+// choose returns the likeliest leader, and a context that ends if another is seen to take over.
+func (r *Router) choose(group, suggested string) (string, context.Context) {
+	superseded := context.Background()
+	if local := r.host.replica(group); local != nil {
+		known := local.tenure.Load()
+		if _, leader := local.engine.Load().LeaderWithID(); string(leader) == known.leader && leader != "" && suggested == "" {
+			return known.leader, known.ctx
+		}
+		superseded = known.ctx
+	}
+	if suggested != "" {
+		return suggested, superseded
+	}
+	if hint, ok := r.hints.Load(group); ok {
+		node, _ := hint.(string)
+		return node, superseded
+	}
+	if nodes := r.placed(group); len(nodes) > 0 {
+		return nodes[rand.IntN(len(nodes))], superseded
+	}
+	return r.host.cfg.Network.Self(), superseded
+}
+
+func (r *Router) try(ctx context.Context, group, node string, superseded context.Context, attempt Attempt) error {
+	if node == r.host.cfg.Network.Self() {
+		return attempt(ctx, node)
+	}
+	// A frozen leader never answers, so its successor's election ends the attempt.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(superseded, cancel)()
+	err := attempt(ctx, node)
+	if hint, _ := r.hints.Load(group); err == nil && hint != node {
+		r.hints.Store(group, node)
+	}
+	return err
+}

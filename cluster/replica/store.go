@@ -1,0 +1,242 @@
+package replica
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/hashicorp/raft"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+)
+
+const (
+	// progressKey holds the applied log index and the stamp. It is written in the same batch as the data.
+	progressKey   = "\x00progress"
+	memTableBytes = 16 << 20
+)
+
+type progress struct {
+	index uint64
+	stamp stamp
+}
+
+// store is a replica's state, and Raft's state machine. It has no write-ahead log: what it loses in a
+// crash comes back from the Raft log, which is only cut behind a flush.
+type store struct {
+	dir     string
+	cache   *pebble.Cache
+	logger  *slog.Logger
+	applied func(Reader)
+	// restored runs when a snapshot has replaced the state, while Raft waits.
+	restored func() error
+	fatal    func(error)
+
+	// inUse is held for reading by every user of db but Apply, and for writing to replace it.
+	inUse sync.RWMutex
+	db    *pebble.DB
+
+	progress atomic.Pointer[progress]
+	halted   atomic.Bool
+	// Since the last snapshot or compaction.
+	loggedBytes, loggedEntries, freedBytes atomic.Uint64
+}
+
+func (s *store) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *store) open() error {
+	if err := s.installStaged(); err != nil {
+		return fmt.Errorf("install a snapshot: %w", err)
+	}
+	options := &pebble.Options{
+		Cache:              s.cache,
+		DisableWAL:         true,
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		MemTableSize:       memTableBytes,
+		// One more than the default, so that a flush under way does not stall writes.
+		MemTableStopWritesThreshold: 3,
+		L0StopWritesThreshold:       64,
+		Logger:                      pebbleLogger{s.logger},
+	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	db, err := pebble.Open(s.path(stateDir), options)
+	if err != nil {
+		return err
+	}
+	s.db = db
+	reader := &storeReader{source: db}
+	p := &progress{}
+	if raw := reader.Get(progressKey); raw != nil {
+		p.index, p.stamp = binary.BigEndian.Uint64(raw), stamp{binary.BigEndian.Uint64(raw[8:]), binary.BigEndian.Uint32(raw[16:])}
+	}
+	s.progress.Store(p)
+	return errors.Join(reader.err, s.announce())
+}
+
+func (s *store) announce() error {
+	if s.applied == nil {
+		return nil
+	}
+	reader := &storeReader{source: s.db}
+	s.applied(reader)
+	return reader.err
+}
+
+func (s *store) close() error {
+	s.inUse.Lock() // For good: later readers are turned away.
+	if s.db == nil {
+		return nil
+	}
+	return errors.Join(s.db.Flush(), s.db.Close())
+}
+
+func (s *store) halt(err error) error {
+	s.halted.Store(true)
+	s.fatal(err)
+	return err
+}
+
+var errHalted = errors.New("the replica has halted")
+
+// Apply implements raft.FSM. It returns nil only if the entry's writes are now part of the state.
+func (s *store) Apply(log *raft.Log) any {
+	if s.halted.Load() {
+		return errHalted
+	}
+	s.loggedBytes.Add(uint64(len(log.Data)))
+	s.loggedEntries.Add(1)
+	at := s.progress.Load()
+	if log.Index <= at.index {
+		return errSkipped
+	}
+	e, err := decodeEntry(log.Data)
+	switch {
+	case err != nil:
+	case e.term != log.Term || e.stamp.seq != at.stamp.seq+1:
+		return errSkipped
+	case e.previous != at.stamp.checksum:
+		err = errors.New("this replica's state differs from its leader's")
+	default:
+		err = s.write(e, log.Index)
+	}
+	if err != nil {
+		return s.halt(fmt.Errorf("apply log entry %d: %w", log.Index, err))
+	}
+	return nil
+}
+
+func (s *store) write(e entry, index uint64) error {
+	b := s.db.NewBatch()
+	defer b.Close()
+	err := e.each(func(op byte, key, value []byte) error {
+		switch op {
+		case opPut:
+			return b.Set(key, value, nil)
+		case opDelete:
+			return b.Delete(key, nil)
+		case opDeleteRange:
+			return b.DeleteRange(key, value, nil)
+		case opFreed:
+			freed, _ := binary.Uvarint(value)
+			s.freedBytes.Add(freed)
+			return nil
+		}
+		return fmt.Errorf("unknown operation %d; run a newer release", op)
+	})
+	if err != nil {
+		return err
+	}
+	raw := binary.BigEndian.AppendUint64(make([]byte, 0, 20), index)
+	raw = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(raw, e.stamp.seq), e.stamp.checksum)
+	if err := b.Set([]byte(progressKey), raw, nil); err != nil {
+		return err
+	}
+	if err := b.Commit(pebble.NoSync); err != nil {
+		return err
+	}
+	s.progress.Store(&progress{index, e.stamp})
+	if len(e.ops) == 0 {
+		return nil
+	}
+	return s.announce()
+}
+
+// Restore implements raft.FSM. The data has already been staged; see incomingSnapshot.
+func (s *store) Restore(io.ReadCloser) error {
+	s.inUse.Lock()
+	err := s.db.Close()
+	if s.db = nil; err == nil {
+		err = s.open()
+	}
+	s.halted.Store(err != nil)
+	s.inUse.Unlock()
+	if err == nil {
+		err = s.restored()
+	}
+	if err != nil {
+		return s.halt(err)
+	}
+	s.logger.Info("installed snapshot")
+	return nil
+}
+
+// use runs fn unless the store is closed or being replaced.
+func (s *store) use(fn func(db *pebble.DB) error) error {
+	if !s.inUse.TryRLock() {
+		return fault.Unavailable.Errorf("the replica is closing or installing a snapshot")
+	}
+	defer s.inUse.RUnlock()
+	if s.halted.Load() {
+		return errHalted
+	}
+	return fn(s.db)
+}
+
+func (s *store) view(fn func(Reader) error) error {
+	return s.use(func(db *pebble.DB) error {
+		snapshot := db.NewSnapshot()
+		defer snapshot.Close()
+		reader := &storeReader{source: snapshot}
+		if err := fn(reader); reader.err == nil {
+			return err
+		}
+		return reader.err
+	})
+}
+
+// reclaim compacts once a good share of the store is garbage, so its cost is in proportion to what was freed.
+func (s *store) reclaim(ctx context.Context, idle bool) error {
+	freed := s.freedBytes.Load()
+	if freed < 1<<20 || !idle && freed < 256<<20 {
+		return nil
+	}
+	return s.use(func(db *pebble.DB) error {
+		if freed < db.Metrics().DiskSpaceUsage()/4 {
+			return nil
+		}
+		s.freedBytes.Add(-freed)
+		return db.Compact(ctx, []byte{0}, []byte{0xff}, false)
+	})
+}
+
+type pebbleLogger struct{ logger *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.logger.Debug(fmt.Sprintf(format, args...)) }
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.logger.Error(fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	os.Exit(1)
+}

@@ -1,0 +1,131 @@
+package replica
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	resendPause = 100 * time.Millisecond
+	// A follower that has not answered for this long is no longer taken to be following.
+	contactLimit = time.Second
+)
+
+var errStalled = errors.New("this leader's commits have stalled")
+
+// transport wraps Raft's own, to watch followers and to step around known faults of the library.
+// The embedded type supplies pre-vote, which a wrapper must keep.
+type transport struct {
+	*raft.NetworkTransport
+	raft atomic.Pointer[raft.Raft]
+	// stalled silences a leader whose disk has stopped, so that the others elect a new one.
+	stalled func() bool
+
+	mu        sync.Mutex
+	followers map[raft.ServerID]*follower
+}
+
+var _ raft.WithPreVote = (*transport)(nil)
+
+// follower is what this node, as leader, knows of another's log.
+type follower struct {
+	term    uint64
+	matched uint64
+	contact time.Time
+	// installing is true from the start of a snapshot transfer until its end.
+	installing bool
+}
+
+// SetHeartbeatHandler does nothing, so that heartbeats wait their turn on Raft's main loop. Handled beside it,
+// they change the term under its feet, and replicas can then commit different entries (raft issue 695).
+func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline declines: a leader has one batch in flight, so a pipeline would gain nothing.
+func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// AppendEntries keeps trying a follower that is down. Left to itself, Raft backs off for up to 10 s,
+// and a restarted node would be left behind for that long.
+func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0 && req.LeaderCommitIndex == 0
+	for {
+		if t.stalled() {
+			return errStalled
+		}
+		err := t.NetworkTransport.AppendEntries(id, to, req, resp)
+		if err == nil {
+			t.update(id, req.Term, func(f *follower) {
+				if f.contact = time.Now(); resp.Success && !heartbeat {
+					f.matched = req.PrevLogEntry + uint64(len(req.Entries))
+				}
+			})
+			return nil
+		}
+		if heartbeat || !t.stillLeads(id, req.Term) {
+			return err
+		}
+		time.Sleep(resendPause)
+	}
+}
+
+func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	t.update(id, req.Term, func(f *follower) { f.installing = true })
+	err := t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
+	t.update(id, req.Term, func(f *follower) {
+		if f.installing = false; err == nil && resp.Success {
+			f.matched, f.contact = req.LastLogIndex, time.Now()
+		}
+	})
+	if err != nil {
+		// Each attempt costs a checkpoint, so the next waits until the follower is back.
+		for failed := time.Now(); t.stillLeads(id, req.Term) && t.follower(id, req.Term).contact.Before(failed); {
+			time.Sleep(resendPause)
+		}
+	}
+	return err
+}
+
+func (t *transport) stillLeads(id raft.ServerID, term uint64) bool {
+	r := t.raft.Load()
+	if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
+		return false
+	}
+	for _, server := range r.GetConfiguration().Configuration().Servers {
+		if server.ID == id {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *transport) update(id raft.ServerID, term uint64, change func(*follower)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.followers[id]
+	if f == nil || f.term < term {
+		f = &follower{term: term}
+		t.followers[id] = f
+	}
+	if f.term == term {
+		change(f)
+	}
+}
+
+func (t *transport) follower(id raft.ServerID, term uint64) (known follower) {
+	t.update(id, term, func(f *follower) { known = *f })
+	return known
+}
+
+func (t *transport) forget(id raft.ServerID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.followers, id)
+}
+
+func (f follower) inContact() bool { return f.installing || time.Since(f.contact) < contactLimit }
