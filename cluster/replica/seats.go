@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -91,7 +92,7 @@ func quorumWithout(seats []*peerv1.Seat, node string) bool {
 // resign hands leadership to a voter that has caught up, and waits until another node leads.
 func (r *Replica) resign(ctx context.Context) error {
 	self := r.host.cfg.Network.Self()
-	for tried := 0; ; tried++ {
+	for {
 		e, led := r.engine.Load(), r.tenure.Load()
 		if led.leader != self {
 			return nil
@@ -102,7 +103,7 @@ func (r *Replica) resign(ctx context.Context) error {
 		if len(heirs) == 0 {
 			return nil
 		}
-		err := r.changeSeat(ctx, heirs[(tried+len(r.group)+int(r.group[len(r.group)-1]))%len(heirs)].Node, peerv1.SeatChange_SEAT_CHANGE_LEAD)
+		err := r.changeSeat(ctx, heirs[rand.IntN(len(heirs))].Node, peerv1.SeatChange_SEAT_CHANGE_LEAD)
 		select {
 		case <-led.ctx.Done():
 		case <-time.After(resendPause):

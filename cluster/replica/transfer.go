@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // The folders of a replica. A received copy becomes the state by two renames: to stagedDir once it is
@@ -178,21 +177,4 @@ func (s *store) removeUnfinishedTransfers() error {
 		err = errors.Join(err, os.RemoveAll(s.path(dir)))
 	}
 	return err
-}
-
-// Rename renames a file or folder within one folder, durably.
-func Rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	return SyncDir(filepath.Dir(to))
-}
-
-// SyncDir makes a folder's entries durable.
-func SyncDir(path string) error {
-	dir, err := vfs.Default.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -219,7 +219,9 @@ type Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// A node is listed before it enters the Raft group, and until it has left it.
-	Nodes         []string `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes []string `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Those of the nodes whose replicas are being moved to others.
+	Outgoing      []string `protobuf:"bytes,3,rep,name=outgoing,proto3" json:"outgoing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +266,13 @@ func (x *Group) GetName() string {
 func (x *Group) GetNodes() []string {
 	if x != nil {
 		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Group) GetOutgoing() []string {
+	if x != nil {
+		return x.Outgoing
 	}
 	return nil
 }
@@ -648,10 +657,11 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06region\x18\x03 \x01(\tR\x06region\x12\x18\n" +
-	"\aleaving\x18\x04 \x01(\bR\aleaving\"1\n" +
+	"\aleaving\x18\x04 \x01(\bR\aleaving\"M\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"A\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x1a\n" +
+	"\boutgoing\x18\x03 \x03(\tR\boutgoing\"A\n" +
 	"\n" +
 	"ShardRange\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x1d\n" +

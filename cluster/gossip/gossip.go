@@ -1,0 +1,178 @@
+// Package gossip finds nodes and their present addresses. It decides nothing: who is a member is the catalog's word.
+//
+// Each start of a node gossips under a new name, so a node may come back on any address at once.
+// Nodes of different clusters never merge.
+package gossip
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/perdure-dev/perdure/cluster/peer"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// Config describes this node's part in gossip.
+type Config struct {
+	Listen, Advertise *net.TCPAddr
+	// Join lists the gossip addresses to try, as HOST:PORT.
+	Join []string
+	Key  peer.Key
+	Self *peerv1.Presence
+	// Wanted reports whether a node that has fallen silent is worth looking for.
+	Wanted func(node string) bool
+	Logger *slog.Logger
+}
+
+// Gossip is what this node has heard of others.
+type Gossip struct {
+	cfg     Config
+	list    *memberlist.Memberlist
+	stop    context.CancelFunc
+	stopped chan struct{}
+	// searched closes after the first attempt to join.
+	searched chan struct{}
+
+	mu       sync.Mutex
+	self     *peerv1.Presence
+	heard    map[string]*sighting
+	refusals map[string]string
+}
+
+// A sighting is the latest start of a node that gossip has reported.
+type sighting struct {
+	presence *peerv1.Presence
+	address  string
+	alive    bool
+}
+
+// Start opens the gossip port and keeps looking for the other nodes.
+func Start(cfg Config) (*Gossip, error) {
+	g := &Gossip{
+		cfg: cfg, self: cfg.Self, heard: map[string]*sighting{}, refusals: map[string]string{},
+		stopped: make(chan struct{}), searched: make(chan struct{}),
+	}
+	config := memberlist.DefaultLANConfig()
+	config.Name = fmt.Sprintf("%s/%d", cfg.Self.Id, cfg.Self.Boot)
+	config.BindAddr, config.BindPort = cfg.Listen.IP.String(), cfg.Listen.Port
+	config.AdvertiseAddr, config.AdvertisePort = cfg.Advertise.IP.String(), cfg.Advertise.Port
+	config.SecretKey = cfg.Key.Derive("gossip")
+	config.TCPTimeout = 2 * time.Second
+	config.PushPullInterval = 5 * time.Second
+	config.DeadNodeReclaimTime = time.Second
+	config.Logger = log.New(slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug).Writer(), "", 0)
+	d := delegate{g}
+	config.Delegate, config.Events, config.Alive, config.Merge = d, d, d, d
+	var err error
+	if g.list, err = memberlist.Create(config); err != nil {
+		return nil, fmt.Errorf("open the gossip port: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	go g.search(ctx)
+	return g, nil
+}
+
+// Close says farewell and closes the port.
+func (g *Gossip) Close() error {
+	g.stop()
+	<-g.stopped
+	_ = g.list.Leave(200 * time.Millisecond) // Unheard, it only takes the others longer to notice.
+	return g.list.Shutdown()
+}
+
+// Searched returns a channel that closes once every address to join has been tried.
+func (g *Gossip) Searched() <-chan struct{} { return g.searched }
+
+// Announce tells the others which cluster this node now belongs to.
+func (g *Gossip) Announce(clusterID string) {
+	g.mu.Lock()
+	g.self = proto.CloneOf(g.self)
+	g.self.ClusterId = clusterID
+	g.mu.Unlock()
+	_ = g.list.UpdateNode(time.Millisecond) // The news spreads without being waited for.
+}
+
+// Alive lists the nodes that are not suspected to have gone, this one among them.
+func (g *Gossip) Alive() (alive []*peerv1.Presence) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, s := range g.heard {
+		if s.alive {
+			alive = append(alive, s.presence)
+		}
+	}
+	return alive
+}
+
+// Resolve returns a node's last known peer address, even if it is suspected.
+func (g *Gossip) Resolve(node string) (string, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s, ok := g.heard[node]
+	if !ok {
+		return "", false
+	}
+	return s.presence.PeerAddress, true
+}
+
+// delegate receives memberlist's calls.
+type delegate struct{ g *Gossip }
+
+func (d delegate) NodeMeta(int) []byte {
+	d.g.mu.Lock()
+	defer d.g.mu.Unlock()
+	meta, _ := proto.Marshal(d.g.self) // Its text was checked as settings.
+	return meta
+}
+
+func (delegate) NotifyMsg([]byte)                  {}
+func (delegate) GetBroadcasts(int, int) [][]byte   { return nil }
+func (delegate) LocalState(bool) []byte            { return nil }
+func (delegate) MergeRemoteState([]byte, bool)     {}
+func (d delegate) NotifyJoin(n *memberlist.Node)   { d.sighted(n, true) }
+func (d delegate) NotifyUpdate(n *memberlist.Node) { d.sighted(n, true) }
+func (d delegate) NotifyLeave(n *memberlist.Node)  { d.sighted(n, false) }
+
+func (d delegate) sighted(n *memberlist.Node, alive bool) {
+	presence := new(peerv1.Presence)
+	if proto.Unmarshal(n.Meta, presence) != nil {
+		return
+	}
+	d.g.mu.Lock()
+	defer d.g.mu.Unlock()
+	if known := d.g.heard[presence.Id]; known == nil || known.presence.Boot <= presence.Boot {
+		d.g.heard[presence.Id] = &sighting{presence: presence, address: n.Address(), alive: alive}
+	}
+}
+
+func (d delegate) NotifyAlive(n *memberlist.Node) error {
+	presence := new(peerv1.Presence)
+	if err := proto.Unmarshal(n.Meta, presence); err != nil {
+		return err
+	}
+	d.g.mu.Lock()
+	defer d.g.mu.Unlock()
+	if ours, theirs := d.g.self.ClusterId, presence.ClusterId; ours != "" && theirs != "" && ours != theirs {
+		return fmt.Errorf("node %s belongs to another cluster, %s, and this node's data belongs to cluster %s; "+
+			"to move this node, start it with an empty data directory", presence.Name, theirs, ours)
+	}
+	return nil
+}
+
+func (d delegate) NotifyMerge(nodes []*memberlist.Node) error {
+	for _, n := range nodes {
+		if err := d.NotifyAlive(n); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+package membership
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+// Founding is a two-phase commit. The candidate with the lowest id proposes a charter, each founder durably accepts
+// at most one at a time, and the proposer's own record decides. Founders ask it for the outcome.
+
+// enter returns once the node belongs to a cluster and has stored the groups that it founded.
+func (m *Membership) enter(ctx context.Context) error {
+	if m.Gossip != nil && m.Identity.Cluster() == "" {
+		select {
+		case <-m.Gossip.Searched():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	for m.Identity.Cluster() == "" {
+		if err := m.tryToEnter(ctx); err != nil {
+			return err
+		}
+		if m.Identity.Cluster() == "" {
+			select {
+			case <-time.After(retryPause/2 + rand.N(retryPause)):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	r := m.Identity.current()
+	if r.Charter == nil || r.Founded {
+		return nil
+	}
+	for _, group := range first(r.Charter).Groups {
+		if slices.Contains(group.Nodes, m.Self.Id) {
+			if err := m.Host.Found(group.Name, group.Nodes); err != nil {
+				return err
+			}
+		}
+	}
+	m.Logger.Info("founded a cluster", "cluster", r.Cluster, "founders", len(r.Charter.Founders), "shards", r.Charter.Shards)
+	return m.Identity.change(func(r *record) { r.Founded = true })
+}
+
+func (m *Membership) tryToEnter(ctx context.Context) error {
+	var members []*peerv1.Presence
+	candidates := []*storev1.Member{m.Self}
+	var refusals []string
+	if m.Gossip != nil {
+		refusals = m.Gossip.Refusals()
+		for _, p := range m.Gossip.Alive() {
+			if p.ClusterId != "" {
+				members = append(members, p)
+			} else if p.Id != m.Self.Id && p.Expects == m.Founders {
+				candidates = append(candidates, &storev1.Member{Id: p.Id, Name: p.Name, Region: p.Region})
+			}
+		}
+	}
+	slices.SortFunc(candidates, func(a, b *storev1.Member) int { return cmp.Compare(a.Id, b.Id) })
+	switch charter := m.Identity.current().Charter; {
+	case charter != nil:
+		return m.learnOutcome(ctx, charter, members)
+	case len(members) > 0:
+		return m.join(ctx, members[rand.IntN(len(members))])
+	case len(refusals) > 0 && len(candidates) == 1:
+		m.wait(strings.Join(refusals, "; "))
+	case m.Founders == 0:
+		m.wait("no member of a cluster has answered at the --join addresses")
+	case len(candidates) < int(m.Founders):
+		m.wait(fmt.Sprintf("found %d of the %d founders with --bootstrap-expect %[2]d", len(candidates), m.Founders))
+	case candidates[0] == m.Self:
+		return m.propose(ctx, candidates[:m.Founders])
+	}
+	return nil
+}
+
+func (m *Membership) join(ctx context.Context, member *peerv1.Presence) error {
+	answer, err := m.ask(ctx, member.Id, &peerv1.AdmissionRequest{Join: m.Self})
+	if err != nil {
+		m.wait(fmt.Sprintf("cannot join through %s: %v", member.Name, err))
+		return nil
+	}
+	m.Logger.Info("joined a cluster", "cluster", answer.ClusterId)
+	return m.Identity.change(func(r *record) {
+		// It may have accepted a charter meanwhile, and has then given its word.
+		if r.Charter == nil {
+			r.Cluster = answer.ClusterId
+		}
+	})
+}
+
+func (m *Membership) propose(ctx context.Context, founders []*storev1.Member) error {
+	names := map[string]bool{}
+	for _, founder := range founders {
+		if names[founder.Name] {
+			m.wait("two founders are named " + founder.Name + "; give each its own --node-name")
+			return nil
+		}
+		names[founder.Name] = true
+	}
+	charter := &peerv1.Charter{ClusterId: newID(), Founders: founders, Shards: cmp.Or(m.Shards, m.Founders), Replicas: m.Replicas}
+	if accepted, err := m.accept(charter); !accepted {
+		return err
+	}
+	for _, founder := range founders[1:] {
+		answer, err := m.ask(ctx, founder.Id, &peerv1.AdmissionRequest{Propose: charter})
+		if err != nil || answer.Accepted != charter.ClusterId {
+			m.wait("founder " + founder.Name + " has not accepted the list of founders")
+			return m.conclude(false)
+		}
+	}
+	return m.conclude(true)
+}
+
+func (m *Membership) accept(charter *peerv1.Charter) (accepted bool, err error) {
+	err = m.Identity.change(func(r *record) {
+		if accepted = r.Cluster == "" && r.Charter == nil; accepted {
+			r.Charter = charter
+		}
+	})
+	return accepted && err == nil, err
+}
+
+func (m *Membership) conclude(stands bool) error {
+	return m.Identity.change(func(r *record) {
+		if stands {
+			r.Cluster = r.Charter.ClusterId
+		} else {
+			r.Charter = nil
+		}
+	})
+}
+
+func (m *Membership) learnOutcome(ctx context.Context, charter *peerv1.Charter, members []*peerv1.Presence) error {
+	proposer := charter.Founders[0]
+	if proposer.Id == m.Self.Id {
+		return m.conclude(false) // It stopped before it had decided.
+	}
+	if slices.ContainsFunc(members, func(p *peerv1.Presence) bool { return p.ClusterId == charter.ClusterId }) {
+		return m.conclude(true)
+	}
+	answer, err := m.ask(ctx, proposer.Id, &peerv1.AdmissionRequest{})
+	if err != nil {
+		m.wait("founder " + proposer.Name + " has yet to confirm the list of founders")
+	}
+	if err != nil || answer.Accepted == charter.ClusterId {
+		return nil
+	}
+	return m.conclude(answer.ClusterId == charter.ClusterId)
+}

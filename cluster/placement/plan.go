@@ -1,0 +1,217 @@
+// Package placement decides which nodes hold each Raft group, and which of them leads it.
+//
+// [Plan] is pure, and keeps nothing between calls: all that is under way can be read from the catalog and the nodes'
+// reports, so any catalog leader can carry on. A replica moves by adding before removing, one step at a time in each group.
+package placement
+
+import (
+	"slices"
+
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+// World is what a plan is made from.
+type World struct {
+	Catalog *storev1.Catalog
+	// Reports holds those of the members that answered.
+	Reports map[string]*peerv1.NodeReport
+	// Dead holds the members that have been silent for too long.
+	Dead map[string]bool
+}
+
+// Action is a kind of step.
+type Action int
+
+// The first five change the catalog, and the rest a Raft group.
+const (
+	// Retire marks a member as leaving.
+	Retire Action = iota
+	// Forget drops a leaving member that holds nothing.
+	Forget
+	// Place gives a node a replica of a group, in place of that of Step.Instead, if that is set.
+	Place
+	// Withdraw marks a node's replica as outgoing.
+	Withdraw
+	// Unplace records that a node has left a group.
+	Unplace
+	AddLearner
+	Promote
+	Demote
+	Remove
+	Lead
+)
+
+// Step is one thing to do.
+type Step struct {
+	Action               Action
+	Group, Node, Instead string
+}
+
+// Plan returns the steps that can be taken now, and whether nothing remains to be done.
+func Plan(w World) (steps []Step, settled bool) {
+	settled = true
+	for _, member := range w.Catalog.Members {
+		switch {
+		case member.Leaving && w.load(member.Id, anyGroup) == 0:
+			steps = append(steps, Step{Action: Forget, Node: member.Id})
+		case !member.Leaving && w.Dead[member.Id] && len(w.available()) >= int(w.Catalog.Replicas):
+			// With no node to take its place, it is kept, since it may yet return with its data.
+			steps = append(steps, Step{Action: Retire, Node: member.Id})
+		}
+		settled = settled && !member.Leaving
+	}
+	for _, stored := range w.Catalog.Groups {
+		step, whole := w.group(stored).repair()
+		if step != nil {
+			steps = append(steps, *step)
+		}
+		settled = settled && whole
+	}
+	if settled && len(steps) == 0 && len(w.available()) == len(w.Catalog.Members) {
+		steps = w.balance()
+	}
+	return steps, settled && len(steps) == 0
+}
+
+func (w World) member(node string) *storev1.Member {
+	if i := slices.IndexFunc(w.Catalog.Members, func(m *storev1.Member) bool { return m.Id == node }); i >= 0 {
+		return w.Catalog.Members[i]
+	}
+	return nil
+}
+
+// available lists the members that can take on replicas and leaderships.
+func (w World) available() (nodes []string) {
+	for _, member := range w.Catalog.Members {
+		if report := w.Reports[member.Id]; report != nil && !report.Draining && !member.Leaving {
+			nodes = append(nodes, member.Id)
+		}
+	}
+	return nodes
+}
+
+// A group joins what the catalog intends with what the group's leader reports.
+type group struct {
+	*storev1.Group
+	w      World
+	leader string
+	term   uint64
+	seats  []*peerv1.Seat
+}
+
+func (w World) group(stored *storev1.Group) group {
+	g := group{Group: stored, w: w}
+	for node, report := range w.Reports {
+		for _, r := range report.Replicas {
+			if r.Group == g.Name && r.Leading && r.Term > g.term {
+				g.leader, g.term, g.seats = node, r.Term, r.Seats
+			}
+		}
+	}
+	return g
+}
+
+func (g group) seat(node string) *peerv1.Seat {
+	if i := slices.IndexFunc(g.seats, func(s *peerv1.Seat) bool { return s.Node == node }); i >= 0 {
+		return g.seats[i]
+	}
+	return nil
+}
+
+func (g group) step(action Action, node string) *Step {
+	return &Step{Action: action, Group: g.Name, Node: node}
+}
+
+// observes reports whether a node keeps a seat with no vote even when it is not placed: every member holds the catalog.
+func (g group) observes(node string) bool {
+	return g.Name == catalog.GroupCatalog && g.w.member(node) != nil
+}
+
+// repair returns the group's next step, if one can be taken, and whether it needs none.
+func (g group) repair() (_ *Step, whole bool) {
+	if len(g.seats) == 0 {
+		return nil, false
+	}
+	var staying, exiting []string
+	for _, node := range g.Nodes {
+		if slices.Contains(g.Outgoing, node) || g.w.member(node).GetLeaving() {
+			exiting = append(exiting, node)
+		} else {
+			staying = append(staying, node)
+		}
+	}
+	for _, seat := range g.seats {
+		if !slices.Contains(staying, seat.Node) && !seat.Voter && !g.observes(seat.Node) {
+			return g.step(Remove, seat.Node), false
+		}
+		if !slices.Contains(g.Nodes, seat.Node) && seat.Voter {
+			return g.unseat(seat.Node, staying), false
+		}
+	}
+	whole, target := true, 0
+	for _, member := range g.w.Catalog.Members {
+		if !member.Leaving {
+			target = min(target+1, int(g.w.Catalog.Replicas))
+		}
+		if (g.observes(member.Id) || slices.Contains(staying, member.Id)) && g.seat(member.Id) == nil {
+			if g.w.Reports[member.Id] != nil {
+				return g.step(AddLearner, member.Id), false
+			}
+			whole = false
+		}
+	}
+	for _, node := range exiting {
+		if !g.seat(node).GetVoter() {
+			return g.step(Unplace, node), false
+		}
+	}
+	if len(staying) > target {
+		return g.step(Withdraw, staying[len(staying)-1]), false
+	}
+	if free := slices.DeleteFunc(g.w.available(), func(n string) bool { return slices.Contains(staying, n) }); len(staying) < target && len(free) > 0 {
+		return g.step(Place, g.w.lightest(free, g.Name)), false
+	}
+	step, voting := g.promote(staying, len(exiting) > 0)
+	if step == nil && voting && len(staying) == target && len(exiting) > 0 {
+		step = g.unseat(exiting[0], staying)
+	}
+	return step, whole && step == nil && voting && len(staying) == target && len(exiting) == 0
+}
+
+// promote returns the next promotion, and whether all who should vote do.
+func (g group) promote(staying []string, moving bool) (_ *Step, voting bool) {
+	var voters int
+	var ready []string
+	for _, node := range staying {
+		if seat := g.seat(node); seat.GetVoter() {
+			voters++
+		} else if seat.GetCaughtUp() {
+			ready = append(ready, node)
+		}
+	}
+	// Two voters stop when either fails, so a lone voter waits for two more.
+	if voters == 1 && !moving && len(ready) < 2 {
+		return nil, len(staying) == 1 || len(staying) == 2 && len(ready) == 1
+	}
+	if len(ready) > 0 {
+		return g.step(Promote, ready[0]), false
+	}
+	return nil, voters == len(staying)
+}
+
+func (g group) unseat(node string, staying []string) *Step {
+	switch {
+	case node == g.leader:
+		for _, heir := range staying {
+			if seat := g.seat(heir); seat.GetVoter() && seat.GetCaughtUp() {
+				return g.step(Lead, heir)
+			}
+		}
+		return nil
+	case g.observes(node):
+		return g.step(Demote, node)
+	}
+	return g.step(Remove, node)
+}

@@ -1,0 +1,81 @@
+package placement
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// Status describes the cluster as this node can see it. It needs no quorum.
+func (p *Placer) Status(ctx context.Context) *adminv1.GetStatusResponse {
+	view := p.Catalog.View()
+	w := p.survey(ctx, view)
+	status := &adminv1.GetStatusResponse{ClusterId: view.ClusterId, Node: view.Member(p.Network.Self()).GetName()}
+	for _, member := range view.Members {
+		address, _ := p.Resolve(member.Id)
+		node := &adminv1.NodeStatus{
+			Id: member.Id, Name: member.Name, Region: member.Region, PeerAddress: address,
+			Reachable: w.Reports[member.Id] != nil, Leaving: member.Leaving,
+		}
+		if status.Nodes = append(status.Nodes, node); !node.Reachable {
+			status.Problems = append(status.Problems, "node "+member.Name+" is unreachable")
+		}
+	}
+	for _, stored := range view.Groups {
+		described, problems := w.group(stored).describe()
+		status.Groups, status.Problems = append(status.Groups, described), append(status.Problems, problems...)
+	}
+	_, status.Settled = Plan(w)
+	status.Settled = status.Settled && view.Revision > 0
+	return status
+}
+
+func (g group) reportOf(node string) *peerv1.ReplicaReport {
+	replicas := g.w.Reports[node].GetReplicas()
+	if i := slices.IndexFunc(replicas, func(r *peerv1.ReplicaReport) bool { return r.Group == g.Name }); i >= 0 {
+		return replicas[i]
+	}
+	return nil
+}
+
+func (g group) describe() (status *adminv1.GroupStatus, problems []string) {
+	status = &adminv1.GroupStatus{Name: g.Name, Leader: g.w.member(g.leader).GetName(), Term: g.term}
+	lead := g.reportOf(g.leader)
+	var voters, reachable int
+	checksums := map[uint64]uint32{}
+	for _, member := range g.w.Catalog.Members {
+		seat, placed := g.seat(member.Id), slices.Contains(g.Nodes, member.Id)
+		if seat == nil && !placed {
+			continue
+		}
+		report := g.reportOf(member.Id)
+		replica := &adminv1.ReplicaStatus{
+			Node: member.Name, Voter: seat.GetVoter() || len(g.seats) == 0, Reachable: report != nil,
+			Applied: report.GetApplied(), Checksum: report.GetChecksum(),
+		}
+		if status.Replicas = append(status.Replicas, replica); replica.Voter {
+			voters++
+		}
+		if report == nil {
+			continue
+		}
+		if replica.Lag = lead.GetApplied() - min(lead.GetApplied(), report.Applied); replica.Voter {
+			reachable++
+		}
+		if checksum, seen := checksums[report.Applied]; seen && checksum != report.Checksum {
+			problems = append(problems, fmt.Sprintf("the replicas of %s differ after batch %d", g.Name, report.Applied))
+		}
+		checksums[report.Applied] = report.Checksum
+	}
+	switch {
+	case g.leader != "":
+	case reachable <= voters/2:
+		problems = append(problems, fmt.Sprintf("%s has no leader and no quorum: %d of its %d voters can be reached", g.Name, reachable, voters))
+	default:
+		problems = append(problems, g.Name+" has no leader")
+	}
+	return status, problems
+}
