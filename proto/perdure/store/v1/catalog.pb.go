@@ -40,10 +40,13 @@ type Catalog struct {
 	// In hash order; the first starts at zero.
 	Shards []*ShardRange `protobuf:"bytes,8,rep,name=shards,proto3" json:"shards,omitempty"`
 	// The next resource id. Ids are never reused.
-	NextId        uint64       `protobuf:"varint,9,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
-	Schedulers    []*Scheduler `protobuf:"bytes,10,rep,name=schedulers,proto3" json:"schedulers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NextId     uint64       `protobuf:"varint,9,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	Schedulers []*Scheduler `protobuf:"bytes,10,rep,name=schedulers,proto3" json:"schedulers,omitempty"`
+	// When each was revoked, in microseconds since 1970. A subject's later tokens are valid.
+	RevokedTokens   map[string]int64 `protobuf:"bytes,11,rep,name=revoked_tokens,json=revokedTokens,proto3" json:"revoked_tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	RevokedSubjects map[string]int64 `protobuf:"bytes,12,rep,name=revoked_subjects,json=revokedSubjects,proto3" json:"revoked_subjects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Catalog) Reset() {
@@ -142,6 +145,20 @@ func (x *Catalog) GetNextId() uint64 {
 func (x *Catalog) GetSchedulers() []*Scheduler {
 	if x != nil {
 		return x.Schedulers
+	}
+	return nil
+}
+
+func (x *Catalog) GetRevokedTokens() map[string]int64 {
+	if x != nil {
+		return x.RevokedTokens
+	}
+	return nil
+}
+
+func (x *Catalog) GetRevokedSubjects() map[string]int64 {
+	if x != nil {
+		return x.RevokedSubjects
 	}
 	return nil
 }
@@ -338,6 +355,16 @@ type Scheduler struct {
 	Retention *RetentionPolicy `protobuf:"bytes,4,opt,name=retention,proto3" json:"retention,omitempty"`
 	// Zero: no limit.
 	CapacityUnits uint32 `protobuf:"varint,5,opt,name=capacity_units,json=capacityUnits,proto3" json:"capacity_units,omitempty"`
+	// Absent: every address may reach its hubs.
+	Allowlist *Allowlist `protobuf:"bytes,6,opt,name=allowlist,proto3" json:"allowlist,omitempty"`
+	// The revision that last changed its settings.
+	Changed uint64 `protobuf:"varint,7,opt,name=changed,proto3" json:"changed,omitempty"`
+	// What the resource manager was told. It has no effect, except that a group, once set, is the only one that has it.
+	Subscription  string            `protobuf:"bytes,8,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	ResourceGroup string            `protobuf:"bytes,9,opt,name=resource_group,json=resourceGroup,proto3" json:"resource_group,omitempty"`
+	Location      string            `protobuf:"bytes,10,opt,name=location,proto3" json:"location,omitempty"`
+	Tags          map[string]string `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Sku           string            `protobuf:"bytes,12,opt,name=sku,proto3" json:"sku,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -407,6 +434,100 @@ func (x *Scheduler) GetCapacityUnits() uint32 {
 	return 0
 }
 
+func (x *Scheduler) GetAllowlist() *Allowlist {
+	if x != nil {
+		return x.Allowlist
+	}
+	return nil
+}
+
+func (x *Scheduler) GetChanged() uint64 {
+	if x != nil {
+		return x.Changed
+	}
+	return 0
+}
+
+func (x *Scheduler) GetSubscription() string {
+	if x != nil {
+		return x.Subscription
+	}
+	return ""
+}
+
+func (x *Scheduler) GetResourceGroup() string {
+	if x != nil {
+		return x.ResourceGroup
+	}
+	return ""
+}
+
+func (x *Scheduler) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *Scheduler) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Scheduler) GetSku() string {
+	if x != nil {
+		return x.Sku
+	}
+	return ""
+}
+
+type Allowlist struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Addresses and CIDR ranges.
+	Entries       []string `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Allowlist) Reset() {
+	*x = Allowlist{}
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Allowlist) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Allowlist) ProtoMessage() {}
+
+func (x *Allowlist) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Allowlist.ProtoReflect.Descriptor instead.
+func (*Allowlist) Descriptor() ([]byte, []int) {
+	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Allowlist) GetEntries() []string {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
 type RetentionPolicy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Rules         []*RetentionRule       `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
@@ -416,7 +537,7 @@ type RetentionPolicy struct {
 
 func (x *RetentionPolicy) Reset() {
 	*x = RetentionPolicy{}
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[5]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +549,7 @@ func (x *RetentionPolicy) String() string {
 func (*RetentionPolicy) ProtoMessage() {}
 
 func (x *RetentionPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[5]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +562,7 @@ func (x *RetentionPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetentionPolicy.ProtoReflect.Descriptor instead.
 func (*RetentionPolicy) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{5}
+	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RetentionPolicy) GetRules() []*RetentionRule {
@@ -462,7 +583,7 @@ type RetentionRule struct {
 
 func (x *RetentionRule) Reset() {
 	*x = RetentionRule{}
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[6]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +595,7 @@ func (x *RetentionRule) String() string {
 func (*RetentionRule) ProtoMessage() {}
 
 func (x *RetentionRule) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[6]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +608,7 @@ func (x *RetentionRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetentionRule.ProtoReflect.Descriptor instead.
 func (*RetentionRule) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{6}
+	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RetentionRule) GetStatus() durabletask.OrchestrationStatus {
@@ -515,7 +636,7 @@ type Hub struct {
 
 func (x *Hub) Reset() {
 	*x = Hub{}
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[7]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -527,7 +648,7 @@ func (x *Hub) String() string {
 func (*Hub) ProtoMessage() {}
 
 func (x *Hub) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[7]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -540,7 +661,7 @@ func (x *Hub) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hub.ProtoReflect.Descriptor instead.
 func (*Hub) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{7}
+	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Hub) GetId() uint64 {
@@ -571,13 +692,15 @@ type TaskQueue struct {
 	// Zero: no limit of its own.
 	ActionsPerSecond uint32 `protobuf:"varint,3,opt,name=actions_per_second,json=actionsPerSecond,proto3" json:"actions_per_second,omitempty"`
 	Paused           bool   `protobuf:"varint,4,opt,name=paused,proto3" json:"paused,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The revision that last changed it.
+	Changed       uint64 `protobuf:"varint,6,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskQueue) Reset() {
 	*x = TaskQueue{}
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[8]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +712,7 @@ func (x *TaskQueue) String() string {
 func (*TaskQueue) ProtoMessage() {}
 
 func (x *TaskQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_catalog_proto_msgTypes[8]
+	mi := &file_perdure_store_v1_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +725,7 @@ func (x *TaskQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskQueue.ProtoReflect.Descriptor instead.
 func (*TaskQueue) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{8}
+	return file_perdure_store_v1_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TaskQueue) GetId() uint64 {
@@ -633,11 +756,18 @@ func (x *TaskQueue) GetPaused() bool {
 	return false
 }
 
+func (x *TaskQueue) GetChanged() uint64 {
+	if x != nil {
+		return x.Changed
+	}
+	return 0
+}
+
 var File_perdure_store_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\"\x90\x03\n" +
+	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\"\xc6\x05\n" +
 	"\aCatalog\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12%\n" +
 	"\x0erecent_changes\x18\x02 \x03(\x06R\rrecentChanges\x12\x1d\n" +
@@ -652,7 +782,15 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\n" +
 	"schedulers\x18\n" +
 	" \x03(\v2\x1b.perdure.store.v1.SchedulerR\n" +
-	"schedulers\"^\n" +
+	"schedulers\x12S\n" +
+	"\x0erevoked_tokens\x18\v \x03(\v2,.perdure.store.v1.Catalog.RevokedTokensEntryR\rrevokedTokens\x12Y\n" +
+	"\x10revoked_subjects\x18\f \x03(\v2..perdure.store.v1.Catalog.RevokedSubjectsEntryR\x0frevokedSubjects\x1a@\n" +
+	"\x12RevokedTokensEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aB\n" +
+	"\x14RevokedSubjectsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"^\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -666,13 +804,26 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"ShardRange\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x1d\n" +
 	"\n" +
-	"first_hash\x18\x02 \x01(\x06R\tfirstHash\"\xc2\x01\n" +
+	"first_hash\x18\x02 \x01(\x06R\tfirstHash\"\x84\x04\n" +
 	"\tScheduler\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
 	"\x04hubs\x18\x03 \x03(\v2\x15.perdure.store.v1.HubR\x04hubs\x12?\n" +
 	"\tretention\x18\x04 \x01(\v2!.perdure.store.v1.RetentionPolicyR\tretention\x12%\n" +
-	"\x0ecapacity_units\x18\x05 \x01(\rR\rcapacityUnits\"H\n" +
+	"\x0ecapacity_units\x18\x05 \x01(\rR\rcapacityUnits\x129\n" +
+	"\tallowlist\x18\x06 \x01(\v2\x1b.perdure.store.v1.AllowlistR\tallowlist\x12\x18\n" +
+	"\achanged\x18\a \x01(\x04R\achanged\x12\"\n" +
+	"\fsubscription\x18\b \x01(\tR\fsubscription\x12%\n" +
+	"\x0eresource_group\x18\t \x01(\tR\rresourceGroup\x12\x1a\n" +
+	"\blocation\x18\n" +
+	" \x01(\tR\blocation\x129\n" +
+	"\x04tags\x18\v \x03(\v2%.perdure.store.v1.Scheduler.TagsEntryR\x04tags\x12\x10\n" +
+	"\x03sku\x18\f \x01(\tR\x03sku\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"%\n" +
+	"\tAllowlist\x12\x18\n" +
+	"\aentries\x18\x01 \x03(\tR\aentries\"H\n" +
 	"\x0fRetentionPolicy\x125\n" +
 	"\x05rules\x18\x01 \x03(\v2\x1f.perdure.store.v1.RetentionRuleR\x05rules\"a\n" +
 	"\rRetentionRule\x121\n" +
@@ -682,12 +833,13 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\x03Hub\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x123\n" +
-	"\x06queues\x18\x03 \x03(\v2\x1b.perdure.store.v1.TaskQueueR\x06queues\"u\n" +
+	"\x06queues\x18\x03 \x03(\v2\x1b.perdure.store.v1.TaskQueueR\x06queues\"\x8f\x01\n" +
 	"\tTaskQueue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12,\n" +
 	"\x12actions_per_second\x18\x03 \x01(\rR\x10actionsPerSecond\x12\x16\n" +
-	"\x06paused\x18\x04 \x01(\bR\x06pausedB?Z=github.com/perdure-dev/perdure/proto/perdure/store/v1;storev1b\x06proto3"
+	"\x06paused\x18\x04 \x01(\bR\x06paused\x12\x18\n" +
+	"\achanged\x18\x06 \x01(\x04R\achangedB?Z=github.com/perdure-dev/perdure/proto/perdure/store/v1;storev1b\x06proto3"
 
 var (
 	file_perdure_store_v1_catalog_proto_rawDescOnce sync.Once
@@ -701,34 +853,42 @@ func file_perdure_store_v1_catalog_proto_rawDescGZIP() []byte {
 	return file_perdure_store_v1_catalog_proto_rawDescData
 }
 
-var file_perdure_store_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_perdure_store_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_perdure_store_v1_catalog_proto_goTypes = []any{
 	(*Catalog)(nil),                      // 0: perdure.store.v1.Catalog
 	(*Member)(nil),                       // 1: perdure.store.v1.Member
 	(*Group)(nil),                        // 2: perdure.store.v1.Group
 	(*ShardRange)(nil),                   // 3: perdure.store.v1.ShardRange
 	(*Scheduler)(nil),                    // 4: perdure.store.v1.Scheduler
-	(*RetentionPolicy)(nil),              // 5: perdure.store.v1.RetentionPolicy
-	(*RetentionRule)(nil),                // 6: perdure.store.v1.RetentionRule
-	(*Hub)(nil),                          // 7: perdure.store.v1.Hub
-	(*TaskQueue)(nil),                    // 8: perdure.store.v1.TaskQueue
-	(durabletask.OrchestrationStatus)(0), // 9: OrchestrationStatus
+	(*Allowlist)(nil),                    // 5: perdure.store.v1.Allowlist
+	(*RetentionPolicy)(nil),              // 6: perdure.store.v1.RetentionPolicy
+	(*RetentionRule)(nil),                // 7: perdure.store.v1.RetentionRule
+	(*Hub)(nil),                          // 8: perdure.store.v1.Hub
+	(*TaskQueue)(nil),                    // 9: perdure.store.v1.TaskQueue
+	nil,                                  // 10: perdure.store.v1.Catalog.RevokedTokensEntry
+	nil,                                  // 11: perdure.store.v1.Catalog.RevokedSubjectsEntry
+	nil,                                  // 12: perdure.store.v1.Scheduler.TagsEntry
+	(durabletask.OrchestrationStatus)(0), // 13: OrchestrationStatus
 }
 var file_perdure_store_v1_catalog_proto_depIdxs = []int32{
-	1, // 0: perdure.store.v1.Catalog.members:type_name -> perdure.store.v1.Member
-	2, // 1: perdure.store.v1.Catalog.groups:type_name -> perdure.store.v1.Group
-	3, // 2: perdure.store.v1.Catalog.shards:type_name -> perdure.store.v1.ShardRange
-	4, // 3: perdure.store.v1.Catalog.schedulers:type_name -> perdure.store.v1.Scheduler
-	7, // 4: perdure.store.v1.Scheduler.hubs:type_name -> perdure.store.v1.Hub
-	5, // 5: perdure.store.v1.Scheduler.retention:type_name -> perdure.store.v1.RetentionPolicy
-	6, // 6: perdure.store.v1.RetentionPolicy.rules:type_name -> perdure.store.v1.RetentionRule
-	9, // 7: perdure.store.v1.RetentionRule.status:type_name -> OrchestrationStatus
-	8, // 8: perdure.store.v1.Hub.queues:type_name -> perdure.store.v1.TaskQueue
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	1,  // 0: perdure.store.v1.Catalog.members:type_name -> perdure.store.v1.Member
+	2,  // 1: perdure.store.v1.Catalog.groups:type_name -> perdure.store.v1.Group
+	3,  // 2: perdure.store.v1.Catalog.shards:type_name -> perdure.store.v1.ShardRange
+	4,  // 3: perdure.store.v1.Catalog.schedulers:type_name -> perdure.store.v1.Scheduler
+	10, // 4: perdure.store.v1.Catalog.revoked_tokens:type_name -> perdure.store.v1.Catalog.RevokedTokensEntry
+	11, // 5: perdure.store.v1.Catalog.revoked_subjects:type_name -> perdure.store.v1.Catalog.RevokedSubjectsEntry
+	8,  // 6: perdure.store.v1.Scheduler.hubs:type_name -> perdure.store.v1.Hub
+	6,  // 7: perdure.store.v1.Scheduler.retention:type_name -> perdure.store.v1.RetentionPolicy
+	5,  // 8: perdure.store.v1.Scheduler.allowlist:type_name -> perdure.store.v1.Allowlist
+	12, // 9: perdure.store.v1.Scheduler.tags:type_name -> perdure.store.v1.Scheduler.TagsEntry
+	7,  // 10: perdure.store.v1.RetentionPolicy.rules:type_name -> perdure.store.v1.RetentionRule
+	13, // 11: perdure.store.v1.RetentionRule.status:type_name -> OrchestrationStatus
+	9,  // 12: perdure.store.v1.Hub.queues:type_name -> perdure.store.v1.TaskQueue
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_perdure_store_v1_catalog_proto_init() }
@@ -736,14 +896,14 @@ func file_perdure_store_v1_catalog_proto_init() {
 	if File_perdure_store_v1_catalog_proto != nil {
 		return
 	}
-	file_perdure_store_v1_catalog_proto_msgTypes[6].OneofWrappers = []any{}
+	file_perdure_store_v1_catalog_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_store_v1_catalog_proto_rawDesc), len(file_perdure_store_v1_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+
+	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
+)
+
+const (
+	defaultEndpoint = "http://127.0.0.1:8080"
+	byteOrderMark   = "\ufeff"
+)
+
+// client is what a command has of a cluster.
+type client struct {
+	*printer
+	ctx   context.Context
+	admin adminv1connect.AdminServiceClient
+	// http sends the token with each request. With endpoint, it reaches the other services.
+	http     *http.Client
+	endpoint string
+
+	token, caFile string
+	timeout       time.Duration
+}
+
+// remote completes a command that talks to a cluster: it is local, with --endpoint, --token and their kin.
+func remote(cmd *cobra.Command, run func(c *client, args []string) error) *cobra.Command {
+	c := new(client)
+	flags := cmd.Flags()
+	flags.StringVar(&c.endpoint, "endpoint", defaultEndpoint, "the `URL` of any node")
+	flags.StringVar(&c.token, "token", "", "a bearer token, or @FILE to read one")
+	flags.StringVar(&c.caFile, "ca-file", "", "a PEM `FILE` of certificates to trust, in place of the system's")
+	flags.DurationVar(&c.timeout, "timeout", time.Minute, "how long to wait for each answer")
+	return local(cmd, func(p *printer, args []string) error {
+		c.printer, c.ctx = p, cmd.Context()
+		if err := c.connect(); err != nil {
+			return err
+		}
+		defer c.http.CloseIdleConnections()
+		return c.explain(run(c, args))
+	})
+}
+
+func (c *client) connect() (err error) {
+	if !strings.Contains(c.endpoint, "://") {
+		c.endpoint = "http://" + c.endpoint
+	}
+	parsed, err := url.Parse(c.endpoint)
+	if err != nil || parsed.Host == "" || parsed.User != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+		return errors.New("--endpoint must be a URL such as " + defaultEndpoint)
+	}
+	c.endpoint = strings.TrimRight(parsed.String(), "/")
+	if c.token, err = readValue(c.token); err != nil {
+		return fmt.Errorf("--token: %w", err)
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	if c.caFile != "" {
+		pem, err := readValue("@" + c.caFile)
+		if err != nil {
+			return fmt.Errorf("--ca-file: %w", err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(pem)) {
+			return fmt.Errorf("--ca-file: %s holds no PEM certificate", c.caFile)
+		}
+	}
+	c.http = &http.Client{
+		Transport: bearer{transport, strings.TrimPrefix(strings.TrimSpace(c.token), "Bearer ")},
+		Timeout:   c.timeout,
+		// A redirect would carry the token to another host.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	c.admin = adminv1connect.NewAdminServiceClient(c.http, c.endpoint)
+	return nil
+}
+
+// readValue returns a flag's value, or for @FILE the text of that file without its last line break.
+func readValue(value string) (string, error) {
+	path, isFile := strings.CutPrefix(value, "@")
+	if !isFile {
+		return value, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	text := strings.TrimPrefix(string(content), byteOrderMark)
+	if strings.ToValidUTF8(text, "") != text || strings.ContainsRune(text, 0) {
+		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
+	}
+	return strings.TrimRight(text, "\r\n"), nil
+}
+
+type bearer struct {
+	*http.Transport
+	token string
+}
+
+func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
+	if b.token != "" {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", "Bearer "+b.token)
+	}
+	return b.Transport.RoundTrip(request)
+}
+
+// explain turns the failure of a call into words that say what to do.
+func (c *client) explain(err error) error {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return fmt.Errorf("%w; name the certificate's issuer with --ca-file", err)
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return fmt.Errorf("no node answers at %s (%w); start one with `perdure serve`, or name another with --endpoint", c.endpoint, failed.Err)
+	}
+	refusal, ok := errors.AsType[*connect.Error](err)
+	switch {
+	case !ok:
+		return err
+	case !connect.IsWireError(err):
+		return fmt.Errorf("%s: %s; check --endpoint, and whether it should be http or https", c.endpoint, refusal.Message())
+	case refusal.Code() == connect.CodeUnauthenticated && c.token == "":
+		return errors.New(refusal.Message() + "; give one with --token or PERDURE_TOKEN")
+	}
+	return errors.New(refusal.Message())
+}
+
+// await calls check until it is done or fails, and shows its progress whenever that changes.
+func (c *client) await(check func() (done bool, progress string, err error)) error {
+	shown := ""
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		done, progress, err := check()
+		if done || err != nil {
+			return err
+		}
+		if progress != shown {
+			c.note("%s", progress)
+			shown = progress
+		}
+		select {
+		case <-time.After(pause):
+		case <-c.ctx.Done():
+			return errors.New("stopped waiting; the cluster carries on")
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+)
+
+func init() { register("", statusCommand) }
+
+func statusCommand() *cobra.Command {
+	return remote(&cobra.Command{
+		Use:     "status",
+		Short:   "Show members, shards, leaders and lag",
+		Example: "  perdure status\n  perdure status --json",
+	}, func(c *client, _ []string) error {
+		status, err := c.admin.GetStatus(c.ctx, &adminv1.GetStatusRequest{})
+		if err != nil {
+			return err
+		}
+		return c.print(status, func() {
+			c.line("Cluster %s, as %s sees it: %s", status.ClusterId, status.Node, condition(status))
+			for _, problem := range status.Problems {
+				c.line("  %s", problem)
+			}
+			c.line("")
+			c.table("NODE,STATE,REGION,PEER ADDRESS,ID", rowsOf(status.Nodes, nodeRow))
+			c.line("")
+			c.table("GROUP,LEADER,TERM,REPLICAS", rowsOf(status.Groups, groupRow))
+		})
+	})
+}
+
+func condition(status *adminv1.GetStatusResponse) string {
+	switch {
+	case len(status.Problems) > 0:
+		return "degraded"
+	case !status.Settled:
+		return "healthy, and moving replicas or leaders"
+	}
+	return "healthy"
+}
+
+func nodeRow(node *adminv1.NodeStatus) []any {
+	state := "up"
+	if !node.Reachable {
+		state = "unreachable"
+	}
+	if node.Leaving {
+		state += ", leaving"
+	}
+	return []any{node.Name, state, node.Region, node.PeerAddress, node.Id}
+}
+
+func groupRow(group *adminv1.GroupStatus) []any {
+	replicas := make([]string, len(group.Replicas))
+	for i, replica := range group.Replicas {
+		replicas[i] = replica.Node
+		if !replica.Voter {
+			replicas[i] += " (learner)"
+		}
+		if !replica.Reachable {
+			replicas[i] += " (unreachable)"
+		} else if replica.Lag > 0 {
+			replicas[i] += fmt.Sprintf(" (lag %d)", replica.Lag)
+		}
+	}
+	return []any{group.Name, group.Leader, group.Term, replicas}
+}

@@ -1,0 +1,168 @@
+// Package auth decides who may do what. It knows nothing of the protocol that carried a request.
+//
+// A caller is a bearer token and an address. A token names roles, each within a scope, and every route names one
+// action. The decision comes before any look-up, so a refusal never says whether a resource exists. A route with no
+// rule is refused. With no key and no provider everyone has every role, and only allow-lists apply.
+package auth
+
+import (
+	"context"
+	"crypto/sha256"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+)
+
+const (
+	maxTokenBytes = 16 << 10
+	cachedTokens  = 4096
+)
+
+// Caller is what a transport knows of a request's sender.
+type Caller struct {
+	// Authorization is the header of that name.
+	Authorization string
+	// RemoteAddr is the IP:PORT of the connection's other end.
+	RemoteAddr string
+}
+
+// Catalog gives the revocations and allow-lists.
+type Catalog interface {
+	View() *catalog.View
+}
+
+// Gate admits or refuses requests.
+type Gate struct {
+	catalog  Catalog
+	issuer   *Issuer
+	provider *Provider
+	verified *lru.Cache
+	now      func() time.Time
+}
+
+// NewGate returns a gate that accepts the tokens of an issuer and of a provider. Either or both may be nil.
+func NewGate(c Catalog, issuer *Issuer, provider *Provider) *Gate {
+	verified, _ := lru.New(cachedTokens) // Only a size of zero fails.
+	return &Gate{catalog: c, issuer: issuer, provider: provider, verified: verified, now: time.Now}
+}
+
+// Required reports whether callers need a token.
+func (g *Gate) Required() bool { return g.issuer != nil || g.provider != nil }
+
+// Authorize decides on a call of a procedure, such as "/TaskHubSidecarService/Hello", for a hub as SDKs name it.
+func (g *Gate) Authorize(ctx context.Context, caller Caller, procedure, hub string) error {
+	_, err := g.Admit(ctx, caller, rules[procedure], HubScope(hub))
+	return err
+}
+
+// Admit decides on an action within a scope, and returns who the caller is.
+func (g *Gate) Admit(ctx context.Context, caller Caller, action Action, scope Scope) (*Identity, error) {
+	who, err := g.identify(ctx, caller.Authorization)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.permit(g.catalog.View(), who, caller, action, scope); err != nil {
+		return nil, err
+	}
+	return who, nil
+}
+
+// Watch is Authorize for a stream or a long wait. The context ends, with the refusal as its cause, once the token is
+// revoked or the address is no longer allowed. It outlasts the token's expiry, since SDKs cannot renew the token of
+// an open stream. Call stop when the call is over.
+func (g *Gate) Watch(ctx context.Context, caller Caller, procedure, hub string) (_ context.Context, stop func(), _ error) {
+	return g.watch(ctx, caller, rules[procedure], HubScope(hub))
+}
+
+func (g *Gate) watch(ctx context.Context, caller Caller, action Action, scope Scope) (context.Context, func(), error) {
+	view := g.catalog.View()
+	who, err := g.Admit(ctx, caller, action, scope)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-view.Superseded():
+				view = g.catalog.View()
+				if err := g.permit(view, who, caller, action, scope); err != nil {
+					cancel(err)
+				}
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil); <-stopped }, nil
+}
+
+func (g *Gate) permit(view *catalog.View, who *Identity, caller Caller, action Action, scope Scope) error {
+	if g.Required() && view.Revision == 0 && action != Observe {
+		return fault.Unavailable.Errorf("this node has not joined a cluster yet, so it cannot tell which tokens are revoked")
+	}
+	if who.revokedIn(view.Catalog) {
+		return fault.Unauthenticated.Errorf("the token has been revoked")
+	}
+	if action != Identify && len(action.Roles()) == 0 {
+		return fault.Denied.Errorf("no role allows this request")
+	}
+	if !who.May(action, scope) {
+		return fault.Denied.Errorf("this needs the role %.160s, and %.100q has %s", Grant{action.Roles()[0], scope}, who.Subject, who.describeGrants())
+	}
+	if action.touchesData() {
+		return checkAddress(catalog.FindScheduler(view.Catalog, scope.Scheduler), caller.RemoteAddr)
+	}
+	return nil
+}
+
+func (g *Gate) identify(ctx context.Context, authorization string) (*Identity, error) {
+	if !g.Required() {
+		return anyone, nil
+	}
+	scheme, token, _ := strings.Cut(authorization, " ")
+	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		return nil, fault.Unauthenticated.Errorf("this cluster needs a bearer token")
+	}
+	if len(token) > maxTokenBytes {
+		return nil, fault.Unauthenticated.Errorf("the token is longer than %d bytes", maxTokenBytes)
+	}
+	digest := sha256.Sum256([]byte(token))
+	cached, _ := g.verified.Get(digest)
+	who, known := cached.(*Identity)
+	if !known {
+		var err error
+		if who, err = g.verify(ctx, token); err != nil {
+			return nil, err
+		}
+		g.verified.Add(digest, who)
+	}
+	if !g.now().Before(who.Expires) {
+		return nil, fault.Unauthenticated.Errorf("the token expired at %s", who.Expires.UTC().Format(time.RFC3339))
+	}
+	return who, nil
+}
+
+// verify checks everything about a token that time and revocation cannot change.
+func (g *Gate) verify(ctx context.Context, token string) (*Identity, error) {
+	claimed, err := readUnverified(token)
+	switch {
+	case err != nil:
+		return nil, err
+	case claimed.Issuer == issuerName && g.issuer != nil:
+		return g.issuer.verify(token)
+	case claimed.Issuer != issuerName && g.provider != nil:
+		return g.provider.verify(ctx, token, claimed.Issuer)
+	}
+	return nil, untrusted(claimed.Issuer)
+}
+
+func untrusted(issuer string) error {
+	return fault.Unauthenticated.Errorf("this cluster does not trust the token's issuer, %.200q", issuer)
+}

@@ -1,0 +1,89 @@
+package auth
+
+import (
+	"crypto/rand"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/peer"
+)
+
+const issuerName = "perdure"
+
+// Issuer makes and checks the cluster's own tokens, which are JWTs signed with the auth key.
+type Issuer struct{ secret []byte }
+
+// NewIssuer returns the issuer of a key.
+func NewIssuer(key peer.Key) *Issuer { return &Issuer{secret: key.Derive("access tokens")} }
+
+type claims struct {
+	jwt.RegisteredClaims
+	Roles []string `json:"roles"`
+	// IssuedMicros refines "iat", so that a token made just after a revocation is told from one made just before.
+	IssuedMicros int64 `json:"iat_us"`
+}
+
+// Issue returns a new token, and what it says.
+func (i *Issuer) Issue(subject string, grants []Grant, now time.Time, lifetime time.Duration) (string, *Identity, error) {
+	who := &Identity{Subject: subject, Grants: grants, Issued: now, Expires: now.Add(lifetime).Truncate(time.Second)}
+	// The id carries the expiry, so that a revocation can be forgotten when its token has run out.
+	who.TokenID = idPrefix + strconv.FormatInt(who.Expires.Unix(), 36) + "-" + strings.ToLower(rand.Text()[:16])
+	token, err := i.sign(who)
+	if err == nil && len(token) > maxTokenBytes {
+		err = fault.Invalid.Errorf("the token would be longer than %d bytes; give it fewer roles, with wider scopes", maxTokenBytes)
+	}
+	return token, who, err
+}
+
+func (i *Issuer) sign(who *Identity) (string, error) {
+	return jwt.NewWithClaims(jwt.SigningMethodHS256, claims{
+		RegisteredClaims: jwt.RegisteredClaims{
+			Issuer: issuerName, Subject: who.Subject, ID: who.TokenID,
+			IssuedAt: jwt.NewNumericDate(who.Issued), ExpiresAt: jwt.NewNumericDate(who.Expires),
+		},
+		Roles: who.Roles(), IssuedMicros: who.Issued.UnixMicro(),
+	}).SignedString(i.secret)
+}
+
+func (i *Issuer) verify(token string) (*Identity, error) {
+	var said claims
+	_, err := jwt.ParseWithClaims(token, &said, func(*jwt.Token) (any, error) { return i.secret, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithoutClaimsValidation())
+	if err != nil || said.ExpiresAt == nil {
+		return nil, fault.Unauthenticated.Errorf("the token was not signed with this cluster's auth key")
+	}
+	return &Identity{
+		Subject: said.Subject, TokenID: said.ID, Grants: knownGrants(said.Roles),
+		Issued: time.UnixMicro(said.IssuedMicros), Expires: said.ExpiresAt.Time,
+	}, nil
+}
+
+// knownGrants skips what it cannot read: a provider's roles may be meant for other services.
+func knownGrants(texts []string) (grants []Grant) {
+	for _, text := range texts {
+		if grant, err := ParseGrant(text); err == nil {
+			grants = append(grants, grant)
+		}
+	}
+	return grants
+}
+
+func readUnverified(token string) (*jwt.RegisteredClaims, error) {
+	said := new(jwt.RegisteredClaims)
+	if _, _, err := jwt.NewParser().ParseUnverified(token, said); err != nil {
+		return nil, fault.Unauthenticated.Errorf("the token is not a JWT; `perdure token create` makes one")
+	}
+	return said, nil
+}
+
+// TokenID returns the id of a token, without checking it. Any other text is taken to be an id already.
+func TokenID(tokenOrID string) string {
+	if said, err := readUnverified(tokenOrID); err == nil {
+		return said.ID
+	}
+	return tokenOrID
+}

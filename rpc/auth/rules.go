@@ -1,0 +1,48 @@
+package auth
+
+const (
+	taskHub = "/TaskHubSidecarService/"
+	admin   = "/perdure.admin.v1.AdminService/"
+)
+
+// rules gives the action of every procedure. One that is missing is refused, even when authentication is off.
+var rules = map[string]Action{
+	taskHub + "Hello": Greet,
+
+	taskHub + "GetInstance":               Read,
+	taskHub + "WaitForInstanceStart":      Read,
+	taskHub + "WaitForInstanceCompletion": Read,
+	taskHub + "QueryInstances":            Read,
+	taskHub + "ListInstanceIds":           Read,
+	taskHub + "GetEntity":                 Read,
+	taskHub + "QueryEntities":             Read,
+	taskHub + "StreamInstanceHistory":     Replay,
+
+	taskHub + "GetWorkItems":                    Work,
+	taskHub + "CompleteActivityTask":            Work,
+	taskHub + "CompleteOrchestratorTask":        Work,
+	taskHub + "CompleteEntityTask":              Work,
+	taskHub + "AbandonTaskActivityWorkItem":     Work,
+	taskHub + "AbandonTaskOrchestratorWorkItem": Work,
+	taskHub + "AbandonTaskEntityWorkItem":       Work,
+
+	taskHub + "StartInstance":                         Write,
+	taskHub + "RewindInstance":                        Write,
+	taskHub + "RestartInstance":                       Write,
+	taskHub + "RaiseEvent":                            Write,
+	taskHub + "TerminateInstance":                     Write,
+	taskHub + "SuspendInstance":                       Write,
+	taskHub + "ResumeInstance":                        Write,
+	taskHub + "PurgeInstances":                        Write,
+	taskHub + "SignalEntity":                          Write,
+	taskHub + "CleanEntityStorage":                    Write,
+	taskHub + "SkipGracefulOrchestrationTerminations": Write,
+
+	// A hub takes its queues with it, and no data role may manage those.
+	taskHub + "CreateTaskHub": Manage,
+	taskHub + "DeleteTaskHub": Manage,
+
+	admin + "GetStatus":       Observe,
+	admin + "RemoveNode":      Manage,
+	admin + "ExplainInstance": Read,
+}
