@@ -1,0 +1,138 @@
+package orchestration
+
+import (
+	"cmp"
+	"fmt"
+
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/perdure-dev/perdure/actors"
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/limit"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+// Action ids are not unique: Python retries under the first attempt's id. Nothing here is keyed by one.
+
+func (a *Actor) checkAction(action *pb.OrchestratorAction) error {
+	switch kind := action.GetOrchestratorActionType().(type) {
+	case *pb.OrchestratorAction_ScheduleTask:
+		task := kind.ScheduleTask
+		return limit.First(
+			limit.Name("an activity's name", task.Name), limit.Text("an activity's version", task.Version.GetValue()),
+			limit.Payload("an activity's input", task.Input), limit.Tags(overlay(a.State.Tags, task.Tags)), limit.Trace(task.ParentTraceContext),
+		)
+	case *pb.OrchestratorAction_CreateSubOrchestration:
+		child := a.childCreated(action)
+		return limit.First(limit.Start(a.childStart(action.Id, child)), limit.Text("a child's id", child.InstanceId))
+	case *pb.OrchestratorAction_CreateTimer:
+		if kind.CreateTimer.FireAt == nil {
+			return fault.Invalid.Errorf("a timer has no time")
+		}
+		return limit.Time("a timer", kind.CreateTimer.FireAt)
+	case *pb.OrchestratorAction_SendEvent:
+		event := kind.SendEvent
+		return limit.First(
+			limit.Text("an event's target", event.Instance.GetInstanceId()), limit.Text("an event's name", event.Name), limit.Payload("an event's data", event.Data),
+		)
+	case *pb.OrchestratorAction_SendEntityMessage:
+		return checkEntityMessage(kind.SendEntityMessage)
+	case *pb.OrchestratorAction_TerminateOrchestration:
+		return limit.Payload("the reason for a termination", kind.TerminateOrchestration.Reason)
+	case *pb.OrchestratorAction_CompleteOrchestration:
+		return a.checkCompletion(kind.CompleteOrchestration)
+	}
+	return fault.Invalid.Errorf("action %d is of a kind that was not asked for or is not known", action.GetId())
+}
+
+func (a *Actor) checkCompletion(end *pb.CompleteOrchestrationAction) error {
+	switch end.OrchestrationStatus {
+	case Completed, Failed, Terminated, pb.OrchestrationStatus_ORCHESTRATION_STATUS_CANCELED, pb.OrchestrationStatus_ORCHESTRATION_STATUS_CONTINUED_AS_NEW:
+	default:
+		return fault.Invalid.Errorf("an orchestration cannot end with the status %v", end.OrchestrationStatus)
+	}
+	for _, event := range end.CarryoverEvents {
+		raised := event.GetEventRaised()
+		if err := limit.First(limit.Text("an event's name", raised.GetName()), limit.Payload("an event's data", raised.GetInput())); err != nil {
+			return err
+		}
+	}
+	return limit.First(
+		limit.Payload("the orchestration's output", end.Result), limit.Text("the new version", end.NewVersion.GetValue()), limit.Tags(overlay(a.State.Tags, end.Tags)),
+	)
+}
+
+// act carries out a checked action, and returns its history event, if it has one.
+func (a *Actor) act(action *pb.OrchestratorAction) *pb.HistoryEvent {
+	switch kind := action.OrchestratorActionType.(type) {
+	case *pb.OrchestratorAction_ScheduleTask:
+		task := kind.ScheduleTask
+		tags := overlay(a.State.Tags, task.Tags)
+		a.Host.Schedule(&pb.ActivityRequest{
+			Name: task.Name, Version: task.Version, Input: task.Input, Tags: tags, ParentTraceContext: task.ParentTraceContext,
+			OrchestrationInstance: a.execution(), TaskId: action.Id,
+		})
+		return &pb.HistoryEvent{EventType: &pb.HistoryEvent_TaskScheduled{TaskScheduled: &pb.TaskScheduledEvent{
+			Name: task.Name, Version: task.Version, Input: task.Input, Tags: tags, ParentTraceContext: task.ParentTraceContext,
+		}}}
+	case *pb.OrchestratorAction_CreateSubOrchestration:
+		child := a.childCreated(action)
+		start := a.childStart(action.Id, child)
+		if err := limit.InstanceID(child.InstanceId); err != nil {
+			a.failChild(start.ParentInstance, limit.Refusal(err))
+		} else {
+			a.Host.Send(child.InstanceId, actors.Start(start))
+		}
+		return &pb.HistoryEvent{EventType: &pb.HistoryEvent_SubOrchestrationInstanceCreated{SubOrchestrationInstanceCreated: child}}
+	case *pb.OrchestratorAction_CreateTimer:
+		timer := &pb.TimerCreatedEvent{FireAt: kind.CreateTimer.FireAt}
+		a.arm(action.Id, timer)
+		return &pb.HistoryEvent{EventType: &pb.HistoryEvent_TimerCreated{TimerCreated: timer}}
+	case *pb.OrchestratorAction_SendEvent:
+		sent := &pb.EventSentEvent{InstanceId: kind.SendEvent.Instance.GetInstanceId(), Name: kind.SendEvent.Name, Input: kind.SendEvent.Data}
+		a.sendToInstance(sent.InstanceId, actors.Notify("", &pb.HistoryEvent{
+			EventType: &pb.HistoryEvent_EventRaised{EventRaised: &pb.EventRaisedEvent{Name: sent.Name, Input: sent.Input}},
+		}))
+		return &pb.HistoryEvent{EventType: &pb.HistoryEvent_EventSent{EventSent: sent}}
+	case *pb.OrchestratorAction_SendEntityMessage:
+		return a.sendEntityMessage(kind.SendEntityMessage)
+	case *pb.OrchestratorAction_TerminateOrchestration:
+		order := kind.TerminateOrchestration
+		a.sendToInstance(order.InstanceId, &storev1.Message{Kind: &storev1.Message_Terminate{
+			Terminate: &storev1.Terminate{Output: order.Reason, Recursive: order.Recurse},
+		}})
+	}
+	return nil
+}
+
+// sendToInstance drops a message to an id that no instance can have, like one to an id that none has.
+func (a *Actor) sendToInstance(id string, message *storev1.Message) {
+	if limit.InstanceID(id) == nil {
+		a.Host.Send(id, message)
+	}
+}
+
+func (a *Actor) arm(id int32, timer *pb.TimerCreatedEvent) {
+	a.Host.Remind(actors.Micros(timer.FireAt), actors.Notify(a.State.ExecutionId, &pb.HistoryEvent{
+		EventType: &pb.HistoryEvent_TimerFired{TimerFired: &pb.TimerFiredEvent{FireAt: timer.FireAt, TimerId: id}},
+	}))
+}
+
+func (a *Actor) childCreated(action *pb.OrchestratorAction) *pb.SubOrchestrationInstanceCreatedEvent {
+	child := action.GetCreateSubOrchestration()
+	return &pb.SubOrchestrationInstanceCreatedEvent{
+		InstanceId: cmp.Or(child.InstanceId, fmt.Sprintf("%s:%04x", a.ID, action.Id)),
+		Name:       child.Name, Version: child.Version, Input: child.Input,
+		ParentTraceContext: child.ParentTraceContext, Tags: overlay(a.State.Tags, child.Tags),
+	}
+}
+
+func (a *Actor) childStart(id int32, child *pb.SubOrchestrationInstanceCreatedEvent) *pb.ExecutionStartedEvent {
+	return &pb.ExecutionStartedEvent{
+		Name: child.Name, Version: child.Version, Input: child.Input, Tags: child.Tags, ParentTraceContext: child.ParentTraceContext,
+		ParentInstance: &pb.ParentInstanceInfo{
+			TaskScheduledId: id, Name: wrapperspb.String(a.State.Name), Version: a.State.Version, OrchestrationInstance: a.execution(),
+		},
+	}
+}

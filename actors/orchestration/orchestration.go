@@ -1,0 +1,148 @@
+// Package orchestration holds the rules of an orchestration instance.
+//
+// Its history holds exactly the events that a worker was shown, and then what the worker did about them.
+// Everything else waits in the inbox. A result is addressed to one execution, and no other ever sees it.
+package orchestration
+
+import (
+	"iter"
+
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/perdure-dev/perdure/actors"
+	"github.com/perdure-dev/perdure/actors/fault"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+// The statuses that an instance can have.
+const (
+	Pending    = pb.OrchestrationStatus_ORCHESTRATION_STATUS_PENDING
+	Running    = pb.OrchestrationStatus_ORCHESTRATION_STATUS_RUNNING
+	Suspended  = pb.OrchestrationStatus_ORCHESTRATION_STATUS_SUSPENDED
+	Completed  = pb.OrchestrationStatus_ORCHESTRATION_STATUS_COMPLETED
+	Failed     = pb.OrchestrationStatus_ORCHESTRATION_STATUS_FAILED
+	Terminated = pb.OrchestrationStatus_ORCHESTRATION_STATUS_TERMINATED
+)
+
+// QueueTag is the key of the tag that selects a task queue.
+const QueueTag = "DTS_TaskQueue"
+
+// Host keeps what is too large to be part of an instance's state.
+type Host interface {
+	actors.Post
+	Inbox() actors.Inbox
+	History() iter.Seq[*pb.HistoryEvent]
+	HistoryBytes() uint64
+	Record(events []*pb.HistoryEvent)
+	// Quiet empties the inbox, cancels the reminders, and voids any turn that is with a worker.
+	Quiet()
+	// Reset is Quiet, and also empties the history.
+	Reset()
+	Schedule(*pb.ActivityRequest)
+	// CancelActivities drops those that the instance has scheduled and that have no result yet.
+	CancelActivities()
+}
+
+// Actor is one instance id.
+type Actor struct {
+	ID string
+	// State is nil while no instance has the id.
+	State *storev1.Instance
+	Host  Host
+}
+
+// Finished reports whether a status is final.
+func Finished(status pb.OrchestrationStatus) bool {
+	return status == Completed || status == Failed || status == Terminated
+}
+
+// StatusName returns a status as the SDKs write it, such as "RUNNING".
+func StatusName(status pb.OrchestrationStatus) string {
+	return status.String()[len("ORCHESTRATION_STATUS_"):]
+}
+
+func (a *Actor) live() bool { return a.State != nil && !Finished(a.State.Status) }
+
+// Runnable reports whether there is a turn to hand to a worker.
+func (a *Actor) Runnable() bool {
+	return a.live() && a.State.Status != Suspended && !a.State.Dormant && a.Host.Inbox().Len() > 0
+}
+
+// Receive takes a message. An error is a refusal, and then nothing has changed.
+func (a *Actor) Receive(message *storev1.Message) error {
+	switch m := message.Kind.(type) {
+	case *storev1.Message_Start:
+		return a.start(m.Start)
+	case *storev1.Message_Terminate:
+		return a.terminate(m.Terminate)
+	case *storev1.Message_Rewind:
+		return a.rewind(m.Rewind)
+	case *storev1.Message_LockGrant:
+		a.granted(m.LockGrant)
+		return nil
+	}
+	if a.State == nil {
+		return NotFound(a.ID)
+	}
+	switch m := message.Kind.(type) {
+	case *storev1.Message_Notify:
+		if id := m.Notify.ExecutionId; a.live() && (id == "" || id == a.State.ExecutionId) {
+			a.enqueue(m.Notify.Event)
+		}
+	case *storev1.Message_Wake:
+		a.State.Dormant = a.State.Dormant && m.Wake.ExecutionId != a.State.ExecutionId
+	case *storev1.Message_Suspend:
+		a.suspend(m.Suspend.Reason)
+	case *storev1.Message_Resume:
+		a.resume(m.Resume.Reason)
+	case *storev1.Message_Restart:
+		return a.restart()
+	default:
+		return fault.Invalid.Errorf("an orchestration cannot take this message")
+	}
+	return nil
+}
+
+// NotFound is the error for an id that no instance has.
+func NotFound(id string) error {
+	return fault.NotFound.Errorf("no orchestration with the id '%s' was found in this task hub", id)
+}
+
+// enqueue stamps a copy of an event, since the sender may still hold the original.
+func (a *Actor) enqueue(event *pb.HistoryEvent) {
+	if fired := event.GetTimerFired(); fired != nil {
+		a.State.Clock = max(a.State.Clock, actors.Micros(fired.FireAt))
+	}
+	a.Host.Inbox().Push(&storev1.Mail{Event: a.stamp(-1, &pb.HistoryEvent{EventType: event.EventType})})
+}
+
+func (a *Actor) stamp(id int32, event *pb.HistoryEvent) *pb.HistoryEvent {
+	event.EventId, event.Timestamp = id, actors.Timestamp(a.Host.Now())
+	return event
+}
+
+func (a *Actor) touch() { a.State.Updated = max(a.State.Updated, a.Host.Now()) }
+
+func (a *Actor) execution() *pb.OrchestrationInstance {
+	return &pb.OrchestrationInstance{InstanceId: a.ID, ExecutionId: wrapperspb.String(a.State.ExecutionId)}
+}
+
+// Describe returns an instance as clients see it.
+func Describe(s *storev1.Instance, payloads bool) *pb.OrchestrationState {
+	state := &pb.OrchestrationState{
+		InstanceId: s.Id, Name: s.Name, Version: s.Version, OrchestrationStatus: s.Status, ExecutionId: wrapperspb.String(s.ExecutionId),
+		CreatedTimestamp: actors.Timestamp(s.Created), LastUpdatedTimestamp: actors.Timestamp(s.Updated),
+		ScheduledStartTimestamp: s.ScheduledStart, FailureDetails: s.Failure, Tags: s.Tags,
+	}
+	if Finished(s.Status) {
+		state.CompletedTimestamp = actors.Timestamp(s.Completed)
+	}
+	if s.Parent != nil {
+		state.ParentInstanceId = wrapperspb.String(s.Parent.OrchestrationInstance.GetInstanceId())
+	}
+	if payloads {
+		state.Input, state.Output, state.CustomStatus = s.Input, s.Output, s.CustomStatus
+	}
+	return state
+}
