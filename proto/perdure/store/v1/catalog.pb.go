@@ -10,6 +10,7 @@ package storev1
 
 import (
 	durabletask "github.com/perdure-dev/perdure/proto/durabletask"
+	v1 "github.com/perdure-dev/perdure/proto/perdure/pubsub/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -45,8 +46,14 @@ type Catalog struct {
 	// When each was revoked, in microseconds since 1970. A subject's later tokens are valid.
 	RevokedTokens   map[string]int64 `protobuf:"bytes,11,rep,name=revoked_tokens,json=revokedTokens,proto3" json:"revoked_tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	RevokedSubjects map[string]int64 `protobuf:"bytes,12,rep,name=revoked_subjects,json=revokedSubjects,proto3" json:"revoked_subjects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	PubSubs         []*PubSub        `protobuf:"bytes,20,rep,name=pub_subs,json=pubSubs,proto3" json:"pub_subs,omitempty"`
+	// Changes of capacity, oldest first, kept until the metering shard has copied them.
+	Allocations    []*Allocation `protobuf:"bytes,21,rep,name=allocations,proto3" json:"allocations,omitempty"`
+	LastAllocation uint64        `protobuf:"varint,22,opt,name=last_allocation,json=lastAllocation,proto3" json:"last_allocation,omitempty"`
+	// Absent: the default prices apply.
+	Prices        *v1.PriceTable `protobuf:"bytes,23,opt,name=prices,proto3" json:"prices,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Catalog) Reset() {
@@ -159,6 +166,34 @@ func (x *Catalog) GetRevokedTokens() map[string]int64 {
 func (x *Catalog) GetRevokedSubjects() map[string]int64 {
 	if x != nil {
 		return x.RevokedSubjects
+	}
+	return nil
+}
+
+func (x *Catalog) GetPubSubs() []*PubSub {
+	if x != nil {
+		return x.PubSubs
+	}
+	return nil
+}
+
+func (x *Catalog) GetAllocations() []*Allocation {
+	if x != nil {
+		return x.Allocations
+	}
+	return nil
+}
+
+func (x *Catalog) GetLastAllocation() uint64 {
+	if x != nil {
+		return x.LastAllocation
+	}
+	return 0
+}
+
+func (x *Catalog) GetPrices() *v1.PriceTable {
+	if x != nil {
+		return x.Prices
 	}
 	return nil
 }
@@ -630,6 +665,7 @@ type Hub struct {
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Queues        []*TaskQueue           `protobuf:"bytes,3,rep,name=queues,proto3" json:"queues,omitempty"`
+	PubSubLink    *PubSubLink            `protobuf:"bytes,20,opt,name=pub_sub_link,json=pubSubLink,proto3" json:"pub_sub_link,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +717,13 @@ func (x *Hub) GetName() string {
 func (x *Hub) GetQueues() []*TaskQueue {
 	if x != nil {
 		return x.Queues
+	}
+	return nil
+}
+
+func (x *Hub) GetPubSubLink() *PubSubLink {
+	if x != nil {
+		return x.PubSubLink
 	}
 	return nil
 }
@@ -767,7 +810,7 @@ var File_perdure_store_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\"\xc6\x05\n" +
+	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\x1a perdure/pubsub/v1/settings.proto\x1a\x1cperdure/store/v1/meter.proto\x1a\x1dperdure/store/v1/pubsub.proto\"\x9b\a\n" +
 	"\aCatalog\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12%\n" +
 	"\x0erecent_changes\x18\x02 \x03(\x06R\rrecentChanges\x12\x1d\n" +
@@ -784,7 +827,11 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	" \x03(\v2\x1b.perdure.store.v1.SchedulerR\n" +
 	"schedulers\x12S\n" +
 	"\x0erevoked_tokens\x18\v \x03(\v2,.perdure.store.v1.Catalog.RevokedTokensEntryR\rrevokedTokens\x12Y\n" +
-	"\x10revoked_subjects\x18\f \x03(\v2..perdure.store.v1.Catalog.RevokedSubjectsEntryR\x0frevokedSubjects\x1a@\n" +
+	"\x10revoked_subjects\x18\f \x03(\v2..perdure.store.v1.Catalog.RevokedSubjectsEntryR\x0frevokedSubjects\x123\n" +
+	"\bpub_subs\x18\x14 \x03(\v2\x18.perdure.store.v1.PubSubR\apubSubs\x12>\n" +
+	"\vallocations\x18\x15 \x03(\v2\x1c.perdure.store.v1.AllocationR\vallocations\x12'\n" +
+	"\x0flast_allocation\x18\x16 \x01(\x04R\x0elastAllocation\x125\n" +
+	"\x06prices\x18\x17 \x01(\v2\x1d.perdure.pubsub.v1.PriceTableR\x06prices\x1a@\n" +
 	"\x12RevokedTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aB\n" +
@@ -829,11 +876,13 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\rRetentionRule\x121\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x14.OrchestrationStatusH\x00R\x06status\x88\x01\x01\x12\x12\n" +
 	"\x04days\x18\x02 \x01(\rR\x04daysB\t\n" +
-	"\a_status\"^\n" +
+	"\a_status\"\x9e\x01\n" +
 	"\x03Hub\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x123\n" +
-	"\x06queues\x18\x03 \x03(\v2\x1b.perdure.store.v1.TaskQueueR\x06queues\"\x8f\x01\n" +
+	"\x06queues\x18\x03 \x03(\v2\x1b.perdure.store.v1.TaskQueueR\x06queues\x12>\n" +
+	"\fpub_sub_link\x18\x14 \x01(\v2\x1c.perdure.store.v1.PubSubLinkR\n" +
+	"pubSubLink\"\x8f\x01\n" +
 	"\tTaskQueue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12,\n" +
@@ -868,7 +917,11 @@ var file_perdure_store_v1_catalog_proto_goTypes = []any{
 	nil,                                  // 10: perdure.store.v1.Catalog.RevokedTokensEntry
 	nil,                                  // 11: perdure.store.v1.Catalog.RevokedSubjectsEntry
 	nil,                                  // 12: perdure.store.v1.Scheduler.TagsEntry
-	(durabletask.OrchestrationStatus)(0), // 13: OrchestrationStatus
+	(*PubSub)(nil),                       // 13: perdure.store.v1.PubSub
+	(*Allocation)(nil),                   // 14: perdure.store.v1.Allocation
+	(*v1.PriceTable)(nil),                // 15: perdure.pubsub.v1.PriceTable
+	(durabletask.OrchestrationStatus)(0), // 16: OrchestrationStatus
+	(*PubSubLink)(nil),                   // 17: perdure.store.v1.PubSubLink
 }
 var file_perdure_store_v1_catalog_proto_depIdxs = []int32{
 	1,  // 0: perdure.store.v1.Catalog.members:type_name -> perdure.store.v1.Member
@@ -877,18 +930,22 @@ var file_perdure_store_v1_catalog_proto_depIdxs = []int32{
 	4,  // 3: perdure.store.v1.Catalog.schedulers:type_name -> perdure.store.v1.Scheduler
 	10, // 4: perdure.store.v1.Catalog.revoked_tokens:type_name -> perdure.store.v1.Catalog.RevokedTokensEntry
 	11, // 5: perdure.store.v1.Catalog.revoked_subjects:type_name -> perdure.store.v1.Catalog.RevokedSubjectsEntry
-	8,  // 6: perdure.store.v1.Scheduler.hubs:type_name -> perdure.store.v1.Hub
-	6,  // 7: perdure.store.v1.Scheduler.retention:type_name -> perdure.store.v1.RetentionPolicy
-	5,  // 8: perdure.store.v1.Scheduler.allowlist:type_name -> perdure.store.v1.Allowlist
-	12, // 9: perdure.store.v1.Scheduler.tags:type_name -> perdure.store.v1.Scheduler.TagsEntry
-	7,  // 10: perdure.store.v1.RetentionPolicy.rules:type_name -> perdure.store.v1.RetentionRule
-	13, // 11: perdure.store.v1.RetentionRule.status:type_name -> OrchestrationStatus
-	9,  // 12: perdure.store.v1.Hub.queues:type_name -> perdure.store.v1.TaskQueue
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	13, // 6: perdure.store.v1.Catalog.pub_subs:type_name -> perdure.store.v1.PubSub
+	14, // 7: perdure.store.v1.Catalog.allocations:type_name -> perdure.store.v1.Allocation
+	15, // 8: perdure.store.v1.Catalog.prices:type_name -> perdure.pubsub.v1.PriceTable
+	8,  // 9: perdure.store.v1.Scheduler.hubs:type_name -> perdure.store.v1.Hub
+	6,  // 10: perdure.store.v1.Scheduler.retention:type_name -> perdure.store.v1.RetentionPolicy
+	5,  // 11: perdure.store.v1.Scheduler.allowlist:type_name -> perdure.store.v1.Allowlist
+	12, // 12: perdure.store.v1.Scheduler.tags:type_name -> perdure.store.v1.Scheduler.TagsEntry
+	7,  // 13: perdure.store.v1.RetentionPolicy.rules:type_name -> perdure.store.v1.RetentionRule
+	16, // 14: perdure.store.v1.RetentionRule.status:type_name -> OrchestrationStatus
+	9,  // 15: perdure.store.v1.Hub.queues:type_name -> perdure.store.v1.TaskQueue
+	17, // 16: perdure.store.v1.Hub.pub_sub_link:type_name -> perdure.store.v1.PubSubLink
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_perdure_store_v1_catalog_proto_init() }
@@ -896,6 +953,8 @@ func file_perdure_store_v1_catalog_proto_init() {
 	if File_perdure_store_v1_catalog_proto != nil {
 		return
 	}
+	file_perdure_store_v1_meter_proto_init()
+	file_perdure_store_v1_pubsub_proto_init()
 	file_perdure_store_v1_catalog_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

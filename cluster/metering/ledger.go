@@ -1,0 +1,163 @@
+package metering
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/meter"
+	"github.com/perdure-dev/perdure/cluster/replica"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+// The shard's keys. Numbers are big-endian, so that they sort.
+const (
+	lastAllocationKey = "l" // The last Allocation that was copied from the catalog.
+	allocationPrefix  = "a" // + resource, 0, sequence: an Allocation.
+	tallyPrefix       = "t" // + account, day, source: a Tally.
+	recordPrefix      = "r" // + account, id: the Tally that came from outside under that id.
+	slotsPrefix       = "s" // + node: its Slots.
+
+	outsideSource = "outside"
+)
+
+func number(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
+
+func allocationsKey(resource string) string { return allocationPrefix + resource + "\x00" }
+
+func dayKey(account uint64, day uint32) string {
+	return tallyPrefix + number(account) + number(uint64(day))
+}
+
+// ledger is the shard's leader, for one reign. Its methods' from is the calling node.
+type ledger struct {
+	cfg   Config
+	reign *replica.Reign
+	// holders belongs to the reign's loop.
+	holders map[string]*holder
+}
+
+func (m *Meter) lead(ctx context.Context, reign *replica.Reign) error {
+	l := &ledger{cfg: m.cfg, reign: reign}
+	l.loadHolders()
+	ctx, cancel := context.WithCancel(ctx)
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	defer cancel()
+	duties.Go(func() { newOverseer(l).run(ctx) })
+	m.ledger.Store(l)
+	defer m.ledger.Store(nil)
+	return reign.Run(ctx, replica.Hooks{})
+}
+
+// commit runs a job on the loop, and returns what it made once its writes have been applied.
+func commit[T any](ctx context.Context, l *ledger, job func() (*T, error)) (*T, error) {
+	var made *T
+	err := l.reign.Do(ctx, func() (err error) {
+		made, err = job()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return made, nil
+}
+
+func (l *ledger) merge(ctx context.Context, _ string, report *storev1.Tallies) (*emptypb.Empty, error) {
+	return commit(ctx, l, func() (*emptypb.Empty, error) {
+		for _, t := range report.Tallies {
+			l.update(t, t.Source, meter.Counts.Latest)
+		}
+		return &emptypb.Empty{}, nil
+	})
+}
+
+func (l *ledger) update(t *storev1.Tally, source string, combine func(meter.Counts, meter.Counts) meter.Counts) {
+	key, stored := dayKey(t.Account, t.Day)+source, new(storev1.Tally)
+	replica.Load(l.reign, key, stored)
+	l.reign.Save(key, &storev1.Tally{Account: t.Account, Day: t.Day, Counts: combine(stored.Counts, t.Counts)})
+}
+
+func (l *ledger) addOutside(ctx context.Context, _ string, usage *peerv1.OutsideUsage) (*peerv1.OutsideReceipt, error) {
+	return commit(ctx, l, func() (*peerv1.OutsideReceipt, error) {
+		fresh := map[string]*storev1.Tally{}
+		for _, record := range usage.Records {
+			key := recordPrefix + number(record.Account) + record.Source
+			earlier := fresh[key]
+			if stored := new(storev1.Tally); replica.Load(l.reign, key, stored) {
+				earlier = stored
+			}
+			if earlier == nil {
+				fresh[key] = record
+			} else if !proto.Equal(earlier, record) {
+				return nil, fault.Exists.Errorf("the id %q already belongs to a record with another day or other amounts; nothing was recorded", record.Source)
+			}
+		}
+		for key, record := range fresh {
+			l.reign.Save(key, record)
+			l.update(record, outsideSource, meter.Counts.Plus)
+		}
+		return &peerv1.OutsideReceipt{Duplicates: uint32(len(usage.Records) - len(fresh))}, nil
+	})
+}
+
+// copyAllocations stores the catalog's changes of capacity that the shard does not have.
+func (l *ledger) copyAllocations(ctx context.Context, allocations []*storev1.Allocation) error {
+	return l.reign.Do(ctx, func() error {
+		last := new(storev1.Allocation)
+		replica.Load(l.reign, lastAllocationKey, last)
+		for _, a := range allocations {
+			if a.Sequence > last.Sequence {
+				l.reign.Save(allocationsKey(a.Resource)+number(a.Sequence), a)
+				l.reign.Save(lastAllocationKey, a)
+			}
+		}
+		return nil
+	})
+}
+
+func (l *ledger) statement(ctx context.Context, _ string, req *peerv1.StatementRequest) (*storev1.Statement, error) {
+	view, err := l.cfg.Catalog.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.copyAllocations(ctx, view.Allocations); err != nil {
+		return nil, err
+	}
+	statement := new(storev1.Statement)
+	return statement, l.reign.View(ctx, func(r replica.Reader) error {
+		accounts, prefix := slices.Clone(req.Accounts), allocationsKey(req.Resource)
+		for _, value := range r.Scan(prefix, replica.PrefixEnd(prefix)) {
+			if a := new(storev1.Allocation); replica.Decode(r, value, a) {
+				statement.Allocations, accounts = append(statement.Allocations, a), append(accounts, a.Account)
+			}
+		}
+		slices.Sort(accounts)
+		for _, account := range slices.Compact(accounts) {
+			statement.Tallies = append(statement.Tallies, sumDays(r, account, req.FirstDay, req.LastDay)...)
+		}
+		return nil
+	})
+}
+
+// sumDays returns a tally for each day on which an account counted anything.
+func sumDays(r replica.Reader, account uint64, first, last uint32) (days []*storev1.Tally) {
+	for _, value := range r.Scan(dayKey(account, first), dayKey(account, last+1)) {
+		t := new(storev1.Tally)
+		if !replica.Decode(r, value, t) {
+			break
+		}
+		if n := len(days); n > 0 && days[n-1].Day == t.Day {
+			days[n-1].Counts = meter.Counts(days[n-1].Counts).Plus(t.Counts)
+		} else {
+			days = append(days, t)
+		}
+	}
+	return days
+}
