@@ -3,6 +3,7 @@ package auth
 const (
 	taskHub = "/TaskHubSidecarService/"
 	admin   = "/perdure.admin.v1.AdminService/"
+	pubSub  = "/perdure.admin.v1.PubSubService/"
 )
 
 // rules gives the action of every procedure. One that is missing is refused, even when authentication is off.
@@ -45,4 +46,16 @@ var rules = map[string]Action{
 	admin + "GetStatus":       Observe,
 	admin + "RemoveNode":      Manage,
 	admin + "ExplainInstance": Read,
+
+	pubSub + "GetPubSub":           Observe,
+	pubSub + "ListPubSubs":         Observe,
+	pubSub + "GetPubSubUsage":      Observe,
+	pubSub + "GetPrices":           Observe,
+	pubSub + "CreatePubSub":        Manage,
+	pubSub + "UpdatePubSub":        Manage,
+	pubSub + "DeletePubSub":        Manage,
+	pubSub + "GetPubSubKeys":       Manage,
+	pubSub + "RegeneratePubSubKey": Manage,
+	pubSub + "RecordPubSubUsage":   Manage,
+	pubSub + "UpdatePrices":        Manage,
 }

@@ -1,0 +1,154 @@
+// Package broker routes Web PubSub messages to connections, on whichever nodes they are.
+//
+// A connection stays on the node that accepted it. A message crosses once to each node that may want it, on an
+// ordered stream, and counts as sent when every such node has queued it for its receivers. So messages that
+// are sent one after another arrive in that order. A node that could not be reached is told what it missed
+// before it gets anything more, and closes the connections that were promised every message.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/perdure-dev/perdure/actors/odata"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/peer"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+const (
+	maxPosted      = 1 << 16
+	maxPostedBytes = 64 << 20
+	syncTimeout    = 2 * time.Second
+)
+
+// Message is a publication on its way to this node's connections.
+type Message struct {
+	*peerv1.Publication
+	// Expires is zero for a message that waits for ever.
+	Expires time.Time
+	// Encodings is for sinks, so that those of one format can share one. They are called one at a time.
+	Encodings [3]any
+}
+
+// NewMessage starts a publication's time to live.
+func NewMessage(p *peerv1.Publication) *Message {
+	m := &Message{Publication: p}
+	if p.TtlSeconds > 0 {
+		m.Expires = time.Now().Add(time.Duration(p.TtlSeconds) * time.Second)
+	}
+	return m
+}
+
+// Broker is one node's part of the cluster's message routing.
+type Broker struct {
+	network *peer.Network
+	catalog *catalog.Catalog
+	logger  *slog.Logger
+	command *peer.Method[*peerv1.ConnectionCommand, *peerv1.CommandOutcome]
+	sync    *peer.Method[*emptypb.Empty, *emptypb.Empty]
+	mesh    mesh
+	posted  postbox
+	local   registry
+}
+
+// New serves other nodes' messages and commands. Nothing leaves this node until Run is called.
+func New(network *peer.Network, known *catalog.Catalog, logger *slog.Logger) *Broker {
+	b := &Broker{network: network, catalog: known, logger: logger}
+	b.local = registry{topics: map[topic]map[*Member]struct{}{}, byID: map[string]*Member{}, feeds: map[*feed]struct{}{}}
+	b.mesh.hailed = make(chan hail)
+	b.posted.queue = make(chan *peerv1.Publication, maxPosted)
+	b.command = peer.NewMethod(network, "broker.command", b.obey)
+	b.sync = peer.NewMethod(network, "broker.sync", func(ctx context.Context, _ string, none *emptypb.Empty) (*emptypb.Empty, error) {
+		_, err := known.Sync(ctx)
+		return none, err
+	})
+	network.Handle(relayService, b.serveFeed)
+	return b
+}
+
+// Run keeps a link to every other member, and sends what is posted, until ctx ends.
+func (b *Broker) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	tasks.Go(func() { b.keepLinks(ctx) })
+	tasks.Go(func() { b.sendPosted(ctx) })
+	tasks.Wait()
+}
+
+// Publish sends a message, and returns once every node that can be reached has queued it.
+func (b *Broker) Publish(p *peerv1.Publication) error {
+	var confirmed sync.WaitGroup
+	defer confirmed.Wait()
+	return b.publish(p, &confirmed)
+}
+
+// Cast is Publish without the wait. Messages cast through one node still keep their order.
+func (b *Broker) Cast(p *peerv1.Publication) error { return b.publish(p, nil) }
+
+func (b *Broker) publish(p *peerv1.Publication, confirmed *sync.WaitGroup) error {
+	filter, err := odata.Parse(p.Audience.Filter)
+	if err != nil {
+		return err
+	}
+	if links := b.linksFor(p.Audience); len(links) > 0 {
+		digest := topicOf(p.Audience).digest()
+		for _, l := range links {
+			l.relay(digest, p, confirmed)
+		}
+	}
+	b.local.deliver(p, filter, nil)
+	return nil
+}
+
+// postbox holds messages whose senders cannot wait.
+type postbox struct {
+	queue chan *peerv1.Publication
+
+	mu       sync.Mutex
+	bytes    int
+	dropping bool
+}
+
+// Post is Cast for a caller that must never block. When too much waits, the message is dropped.
+func (b *Broker) Post(p *peerv1.Publication) {
+	box := &b.posted
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	if len(box.queue) < maxPosted && box.bytes < maxPostedBytes {
+		box.bytes += len(p.Data)
+		box.queue <- p
+	} else if !box.dropping {
+		box.dropping = true
+		b.logger.Warn("dropping status updates and trace events, which come faster than they can be sent")
+	}
+}
+
+func (b *Broker) sendPosted(ctx context.Context) {
+	for box := &b.posted; ; {
+		select {
+		case p := <-box.queue:
+			_ = b.Cast(p) // Only a filter can be refused, and these have none.
+			box.mu.Lock()
+			box.bytes, box.dropping = box.bytes-len(p.Data), box.dropping && len(box.queue) > 0
+			box.mu.Unlock()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Announce waits until the nodes that can be reached have the latest catalog, so that a change of
+// keys or settings is in force everywhere when its caller hears of it.
+func (b *Broker) Announce(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	var tasks sync.WaitGroup
+	for _, node := range b.reachable(&peerv1.Audience{}) {
+		tasks.Go(func() { _, _ = b.sync.Call(ctx, node, &emptypb.Empty{}) }) // A silent node catches up by itself.
+	}
+	tasks.Wait()
+}

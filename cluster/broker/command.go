@@ -1,0 +1,100 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/odata"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// Command acts on an audience's connections on every node that can be reached, and merges what they answer.
+// Every command is safe to repeat.
+func (b *Broker) Command(ctx context.Context, c *peerv1.ConnectionCommand) (*peerv1.CommandOutcome, error) {
+	if _, err := odata.Parse(c.Audience.Filter); err != nil {
+		return nil, err
+	}
+	nodes := append(b.reachable(c.Audience), b.network.Self())
+	outcomes, errs := make([]*peerv1.CommandOutcome, len(nodes)), make([]error, len(nodes))
+	var calls sync.WaitGroup
+	for i, node := range nodes {
+		calls.Go(func() { outcomes[i], errs[i] = b.command.Call(ctx, node, c) })
+	}
+	calls.Wait()
+
+	merged := new(peerv1.CommandOutcome)
+	for i, outcome := range outcomes {
+		if fault.Unavailable.Is(errs[i]) {
+			errs[i] = nil // The node has just gone, and its connections with it.
+		}
+		merged.Found = merged.Found || outcome.GetFound()
+		merged.Connections = append(merged.Connections, outcome.GetConnections()...)
+	}
+	merged.Connections = firstByID(merged.Connections, c.Limit)
+	return merged, errors.Join(errs...)
+}
+
+func firstByID(connections []*peerv1.ListedConnection, limit uint32) []*peerv1.ListedConnection {
+	slices.SortFunc(connections, func(a, b *peerv1.ListedConnection) int { return strings.Compare(a.Id, b.Id) })
+	return connections[:min(len(connections), int(limit))]
+}
+
+func (b *Broker) obey(_ context.Context, _ string, c *peerv1.ConnectionCommand) (*peerv1.CommandOutcome, error) {
+	filter, err := odata.Parse(c.GetAudience().GetFilter())
+	if err != nil {
+		return nil, err
+	}
+	r, outcome := &b.local, new(peerv1.CommandOutcome)
+	var selected []*Member
+	r.mu.RLock()
+	r.each(c.Audience, filter, func(m *Member) { selected = append(selected, m) })
+	r.mu.RUnlock()
+
+	outcome.Found = len(selected) > 0
+	for _, m := range selected {
+		switch c.Verb {
+		case peerv1.Verb_VERB_LIST:
+			if m.ConnectionID > c.After {
+				outcome.Connections = append(outcome.Connections, &peerv1.ListedConnection{Id: m.ConnectionID, User: m.UserID})
+			}
+		case peerv1.Verb_VERB_CLOSE:
+			b.Remove(m)
+			m.Sink.Dismiss(c.Reason)
+		case peerv1.Verb_VERB_JOIN, peerv1.Verb_VERB_LEAVE:
+			if refusal := r.regroup(m, c); refusal != nil {
+				err = refusal
+			}
+		case peerv1.Verb_VERB_GRANT, peerv1.Verb_VERB_REVOKE:
+			err = m.Rights.Set(Permission(c.Permission), c.Target, c.Verb == peerv1.Verb_VERB_GRANT)
+		case peerv1.Verb_VERB_CHECK:
+			outcome.Found = m.Rights.Allow(Permission(c.Permission), c.Target)
+		}
+	}
+	if c.Verb == peerv1.Verb_VERB_JOIN {
+		r.settle()
+	}
+	outcome.Connections = firstByID(outcome.Connections, c.Limit)
+	return outcome, err
+}
+
+func (r *registry) regroup(m *Member, c *peerv1.ConnectionCommand) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, group := range c.Groups {
+		if c.Verb == peerv1.Verb_VERB_LEAVE {
+			r.leave(m, group)
+		} else if err := r.join(m, group); err != nil {
+			return err
+		}
+	}
+	if c.Verb == peerv1.Verb_VERB_LEAVE && len(c.Groups) == 0 {
+		for group := range m.Groups {
+			r.leave(m, group)
+		}
+	}
+	return nil
+}

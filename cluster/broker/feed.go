@@ -1,0 +1,128 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/perdure-dev/perdure/actors/odata"
+	"github.com/perdure-dev/perdure/cluster/peer"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+const (
+	relayService = "broker.relay"
+	// maxDigests bounds each set of topics that two nodes keep about one another.
+	maxDigests = 1 << 16
+)
+
+// A feed is the receiving end of another node's link.
+//
+// That node sends everything but the topics that were declined. So a join costs a round trip only if it makes
+// a declined topic wanted, and no node has to know all the groups of the cluster.
+type feed struct {
+	stream *peer.Stream
+
+	mu            sync.Mutex
+	changed       sync.Cond
+	declined      map[uint64]struct{}
+	asked, heeded uint64
+	closed        bool
+}
+
+func (b *Broker) serveFeed(ctx context.Context, from string, conn net.Conn) {
+	f := &feed{stream: peer.NewStream(conn), declined: map[uint64]struct{}{}}
+	f.changed.L = &f.mu
+	defer f.stream.Close()
+	opening := new(peerv1.RelayFrame)
+	if f.stream.Receive(opening) != nil || !b.expect(ctx, from) {
+		return
+	}
+	b.local.attach(f)
+	defer b.local.detach(f)
+	b.local.missed(opening.Gaps)
+	for reply := new(peerv1.RelayReply); reply == nil || f.stream.Send(reply) == nil; {
+		frame := new(peerv1.RelayFrame)
+		if f.stream.Receive(frame) != nil {
+			return
+		}
+		if p := frame.Publication; p != nil {
+			if filter, err := odata.Parse(p.GetAudience().GetFilter()); err == nil {
+				b.local.deliver(p, filter, f)
+			}
+			reply = &peerv1.RelayReply{Confirmed: true}
+		} else {
+			f.update(func() { f.heeded++ })
+			reply = nil
+		}
+	}
+}
+
+func (r *registry) attach(f *feed) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.feeds[f] = struct{}{}
+}
+
+// detach drops a feed that broke. Its sender may go on skipping what was declined until it notices,
+// and counts all that as lost.
+func (r *registry) detach(f *feed) {
+	f.update(func() { f.closed = true })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.feeds, f)
+}
+
+func (f *feed) update(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	f.changed.Broadcast()
+}
+
+// decline and want are called under the registry's lock, so they reach the sender in their true order.
+func (f *feed) decline(digest uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, known := f.declined[digest]; known {
+		return
+	}
+	if len(f.declined) >= maxDigests {
+		for forgotten := range f.declined {
+			f.recall(forgotten)
+			break
+		}
+	}
+	f.declined[digest] = struct{}{}
+	_ = f.stream.Send(&peerv1.RelayReply{Unwanted: digest}) // Receive reports a broken stream.
+}
+
+func (f *feed) want(digest uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, declined := f.declined[digest]; declined {
+		f.recall(digest)
+	}
+}
+
+func (f *feed) recall(digest uint64) {
+	delete(f.declined, digest)
+	f.asked++
+	_ = f.stream.Send(&peerv1.RelayReply{Wanted: digest}) // Receive reports a broken stream.
+}
+
+// settle waits until every sender knows of the topics that have been asked for so far, or has been cut off.
+func (r *registry) settle() {
+	r.mu.RLock()
+	feeds := slices.Collect(maps.Keys(r.feeds))
+	r.mu.RUnlock()
+	for _, f := range feeds {
+		f.mu.Lock()
+		for asked := f.asked; f.heeded < asked && !f.closed; {
+			f.changed.Wait()
+		}
+		f.mu.Unlock()
+	}
+}

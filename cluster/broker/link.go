@@ -1,0 +1,166 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/perdure-dev/perdure/cluster/peer"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+const (
+	// linkPatience is how long senders wait for a link that should be about to open.
+	linkPatience = 3 * time.Second
+	redialPause  = 100 * time.Millisecond
+	// Senders wait while this much has not been confirmed.
+	maxUnconfirmedBytes = 16 << 20
+	publicationOverhead = 256
+)
+
+// A link carries this node's publications to one other node.
+type link struct {
+	node, tag string
+	stop      context.CancelFunc
+
+	mu      sync.Mutex
+	changed sync.Cond
+	stream  *peer.Stream // Nil while the link is down.
+	// expected is the time until which the link counts as about to open.
+	expected time.Time
+	// declined holds the topics that the node does not want, and when a message was last held back for that reason.
+	declined         map[uint64]time.Time
+	unconfirmed      []relayed
+	unconfirmedBytes int
+	// gaps holds when a message was last lost, for each topic.
+	gaps map[uint64]time.Time
+}
+
+type relayed struct {
+	digest    uint64
+	bytes     int
+	confirmed *sync.WaitGroup
+}
+
+func newLink(node string) *link {
+	l := &link{node: node, tag: NodeTag(node), expected: time.Now().Add(linkPatience), gaps: map[uint64]time.Time{}}
+	l.changed.L = &l.mu
+	return l
+}
+
+// await waits, with the lock held, until the link is open or is no longer expected to be.
+func (l *link) await() (open bool) {
+	for l.stream == nil && time.Now().Before(l.expected) {
+		alarm := time.AfterFunc(time.Until(l.expected), func() { l.update(func() {}) })
+		l.changed.Wait()
+		alarm.Stop()
+	}
+	return l.stream != nil
+}
+
+func (l *link) open() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.await()
+}
+
+func (l *link) update(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+	l.changed.Broadcast()
+}
+
+// relay sends a publication if the node may want it. confirmed, if given, waits for the node or the link's end.
+func (l *link) relay(digest uint64, p *peerv1.Publication, confirmed *sync.WaitGroup) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.await() && l.unconfirmedBytes > maxUnconfirmedBytes {
+		l.changed.Wait()
+	}
+	if _, declined := l.declined[digest]; declined {
+		l.declined[digest] = time.Now()
+		return
+	}
+	if l.stream == nil || l.stream.Send(&peerv1.RelayFrame{Publication: p}) != nil {
+		l.lose(digest, time.Now())
+		return
+	}
+	if confirmed != nil {
+		confirmed.Add(1)
+	}
+	l.unconfirmed = append(l.unconfirmed, relayed{digest, len(p.Data) + publicationOverhead, confirmed})
+	l.unconfirmedBytes += len(p.Data) + publicationOverhead
+}
+
+func (l *link) lose(digest uint64, at time.Time) {
+	if _, known := l.gaps[digest]; !known && len(l.gaps) >= maxDigests {
+		digest = 0
+	}
+	if at.After(l.gaps[digest]) {
+		l.gaps[digest] = at
+	}
+}
+
+// finishOldest ends the wait for the oldest unconfirmed publication.
+func (l *link) finishOldest() {
+	oldest := l.unconfirmed[0]
+	l.unconfirmed, l.unconfirmedBytes = l.unconfirmed[1:], l.unconfirmedBytes-oldest.bytes
+	if oldest.confirmed != nil {
+		oldest.confirmed.Done()
+	}
+}
+
+func (l *link) run(ctx context.Context, network *peer.Network) {
+	defer l.update(func() { l.expected = time.Time{} })
+	for ctx.Err() == nil {
+		if conn, err := network.Dial(ctx, l.node, relayService); err == nil {
+			l.serve(ctx, peer.NewStream(conn))
+		}
+		select {
+		case <-time.After(redialPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (l *link) serve(ctx context.Context, stream *peer.Stream) {
+	defer stream.Close()
+	defer context.AfterFunc(ctx, stream.Close)()
+	var reported map[uint64]time.Time
+	l.update(func() {
+		opening := &peerv1.RelayFrame{Gaps: map[uint64]int64{}}
+		for digest, at := range l.gaps {
+			opening.Gaps[digest] = time.Since(at).Milliseconds()
+		}
+		_ = stream.Send(opening) // Receive reports a broken stream.
+		l.stream, l.declined, reported = stream, map[uint64]time.Time{}, maps.Clone(l.gaps)
+	})
+	for reply := new(peerv1.RelayReply); stream.Receive(reply) == nil; {
+		l.update(func() {
+			switch {
+			case reply.Confirmed:
+				l.finishOldest()
+			case reply.Unwanted != 0:
+				l.declined[reply.Unwanted] = time.Time{}
+			case reply.Wanted != 0:
+				delete(l.declined, reply.Wanted)
+				_ = stream.Send(&peerv1.RelayFrame{Heeded: true})
+			default:
+				maps.DeleteFunc(l.gaps, func(digest uint64, at time.Time) bool { return at.Equal(reported[digest]) })
+				l.expected, reported = time.Time{}, nil
+			}
+		})
+	}
+	l.update(func() {
+		for len(l.unconfirmed) > 0 {
+			l.lose(l.unconfirmed[0].digest, time.Now())
+			l.finishOldest()
+		}
+		for digest, heldBack := range l.declined {
+			l.lose(digest, heldBack) // The node may have asked for it again, unheard.
+		}
+		l.stream, l.declined = nil, nil
+	})
+}

@@ -1,0 +1,145 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// mesh is this node's set of links.
+type mesh struct {
+	// links is replaced, never changed.
+	links  atomic.Pointer[[]*link]
+	hailed chan hail
+}
+
+// A hail says that a node has linked to this one, and so should soon have a link back.
+type hail struct {
+	node  string
+	noted chan struct{}
+}
+
+// NodeTag is how a connection's id begins, so that any node can tell where the connection is.
+func NodeTag(node string) string {
+	sum := sha256.Sum256([]byte(node))
+	return hex.EncodeToString(sum[:5])
+}
+
+// NewConnectionID returns an id for a connection to this node.
+func (b *Broker) NewConnectionID() string {
+	return NodeTag(b.network.Self()) + strings.ToLower(rand.Text()[:20])
+}
+
+// Home returns the other node that holds a connection. It returns "" if there is none that can be reached.
+func (b *Broker) Home(connection string) string {
+	if nodes := b.reachable(&peerv1.Audience{Connection: connection}); connection != "" && len(nodes) > 0 {
+		return nodes[0]
+	}
+	return ""
+}
+
+func (b *Broker) linksFor(a *peerv1.Audience) []*link {
+	var links []*link
+	if all := b.mesh.links.Load(); all != nil {
+		links = *all
+	}
+	if a.Connection == "" {
+		return links
+	}
+	if i := slices.IndexFunc(links, func(l *link) bool { return strings.HasPrefix(a.Connection, l.tag) }); i >= 0 {
+		return links[i : i+1]
+	}
+	return nil
+}
+
+// reachable lists the other nodes that may hold part of an audience, and are linked.
+func (b *Broker) reachable(a *peerv1.Audience) (nodes []string) {
+	for _, l := range b.linksFor(a) {
+		if l.open() {
+			nodes = append(nodes, l.node)
+		}
+	}
+	return nodes
+}
+
+// awaitLinks holds back a node's first connections until the others know to wait for their links to it.
+func (b *Broker) awaitLinks() {
+	for _, l := range b.linksFor(&peerv1.Audience{}) {
+		l.mu.Lock()
+		for !l.expected.IsZero() && l.await() && time.Now().Before(l.expected) {
+			l.changed.Wait() // The node's answer, or the stream's end.
+		}
+		l.mu.Unlock()
+	}
+}
+
+func (b *Broker) expect(ctx context.Context, node string) bool {
+	h := hail{node, make(chan struct{})}
+	select {
+	case b.mesh.hailed <- h:
+		<-h.noted
+		return true
+	case <-time.After(linkPatience): // The broker is not running.
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// keepLinks runs a link to each other member.
+func (b *Broker) keepLinks(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	var links []*link
+	linkTo := func(node string) *link {
+		if i := slices.IndexFunc(links, func(l *link) bool { return l.node == node }); i >= 0 {
+			return links[i]
+		}
+		l := newLink(node)
+		linkCtx, stop := context.WithCancel(ctx)
+		l.stop, links = stop, append(links, l)
+		running.Go(func() { l.run(linkCtx, b.network) })
+		return l
+	}
+	share := func() { b.mesh.links.Store(new(slices.Clone(links))) }
+
+	for view := b.catalog.View(); ; view = b.catalog.View() {
+		links = slices.DeleteFunc(links, func(l *link) bool {
+			gone := view.Member(l.node) == nil
+			if gone {
+				l.stop()
+			}
+			return gone
+		})
+		for _, member := range view.Members {
+			if member.Id != b.network.Self() {
+				linkTo(member.Id)
+			}
+		}
+		share()
+		for current := true; current; {
+			select {
+			case h := <-b.mesh.hailed:
+				l := linkTo(h.node) // Its admission may not be in this node's catalog yet.
+				l.update(func() {
+					if l.stream == nil {
+						l.expected = time.Now().Add(linkPatience)
+					}
+				})
+				share()
+				close(h.noted)
+			case <-view.Superseded():
+				current = false
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}

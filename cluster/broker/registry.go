@@ -1,0 +1,230 @@
+package broker
+
+import (
+	"encoding/binary"
+	"hash/fnv"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/odata"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// MaxGroups is how many groups one connection may be in.
+const MaxGroups = 10_000
+
+// ErrTooManyGroups refuses a join beyond MaxGroups.
+var ErrTooManyGroups = fault.WrongState.Errorf("a connection can be in at most %d groups", MaxGroups)
+
+// Sink is the far end of a connection. Its methods must not block, nor call the broker.
+type Sink interface {
+	Deliver(*Message)
+	// Dismiss ends a connection that the application has closed. It has been removed already.
+	Dismiss(reason string)
+	// Missed says that a message which may have been meant for the connection is lost.
+	Missed()
+}
+
+// Member is a connection as the broker knows it. Once it is added, its Groups belong to the broker.
+type Member struct {
+	odata.Subject
+	Instance uint64
+	// Hub is in lower case.
+	Hub    string
+	Sink   Sink
+	Rights *Rights
+
+	added time.Time
+}
+
+// A topic is the set of connections that an audience starts from: a hub's, or those of a name in it.
+type topic struct {
+	instance uint64
+	hub      string
+	kind     byte
+	name     string
+}
+
+const (
+	wholeHub byte = iota
+	groupTopic
+	userTopic
+	connectionTopic
+)
+
+func topicOf(a *peerv1.Audience) topic {
+	switch {
+	case a.Connection != "":
+		return topic{a.Instance, a.Hub, connectionTopic, a.Connection}
+	case a.Group != "":
+		return topic{a.Instance, a.Hub, groupTopic, a.Group}
+	case a.User != "":
+		return topic{a.Instance, a.Hub, userTopic, a.User}
+	}
+	return topic{instance: a.Instance, hub: a.Hub}
+}
+
+// digest is how nodes name a topic to each other. It is never zero.
+func (t topic) digest() uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write(append(append(append(binary.BigEndian.AppendUint64(nil, t.instance), t.hub...), 0, t.kind), t.name...))
+	return max(hash.Sum64(), 1)
+}
+
+func (m *Member) topic(kind byte, name string) topic { return topic{m.Instance, m.Hub, kind, name} }
+
+// topics lists those that are indexed, which a connection's own is not.
+func (m *Member) topics() []topic {
+	topics := []topic{m.topic(wholeHub, "")}
+	if m.UserID != "" {
+		topics = append(topics, m.topic(userTopic, m.UserID))
+	}
+	for group := range m.Groups {
+		topics = append(topics, m.topic(groupTopic, group))
+	}
+	return topics
+}
+
+// registry indexes this node's connections.
+type registry struct {
+	mu     sync.RWMutex
+	topics map[topic]map[*Member]struct{}
+	byID   map[string]*Member
+	feeds  map[*feed]struct{}
+}
+
+// Add makes a connection reachable. Every message that is sent after it returns will find the connection.
+func (b *Broker) Add(m *Member) {
+	b.awaitLinks()
+	r := &b.local
+	r.mu.Lock()
+	m.added, r.byID[m.ConnectionID] = time.Now(), m
+	for _, t := range m.topics() {
+		r.subscribe(m, t)
+	}
+	r.mu.Unlock()
+	r.settle()
+}
+
+// Remove forgets a connection. It may be called more than once.
+func (b *Broker) Remove(m *Member) {
+	b.local.mu.Lock()
+	defer b.local.mu.Unlock()
+	b.local.remove(m)
+}
+
+// Join adds a connection to a group, with the same promise as Add.
+func (b *Broker) Join(m *Member, group string) error {
+	b.local.mu.Lock()
+	err := b.local.join(m, group)
+	b.local.mu.Unlock()
+	b.local.settle()
+	return err
+}
+
+// Leave takes a connection out of a group.
+func (b *Broker) Leave(m *Member, group string) {
+	b.local.mu.Lock()
+	defer b.local.mu.Unlock()
+	b.local.leave(m, group)
+}
+
+// Find returns one of this node's connections, or nil.
+func (b *Broker) Find(id string) *Member {
+	b.local.mu.RLock()
+	defer b.local.mu.RUnlock()
+	return b.local.byID[id]
+}
+
+func (r *registry) remove(m *Member) {
+	delete(r.byID, m.ConnectionID)
+	for _, t := range m.topics() {
+		r.unsubscribe(m, t)
+	}
+}
+
+func (r *registry) join(m *Member, group string) error {
+	if _, member := m.Groups[group]; member || r.byID[m.ConnectionID] != m {
+		return nil
+	}
+	if len(m.Groups) >= MaxGroups {
+		return ErrTooManyGroups
+	}
+	group = strings.Clone(group) // It may be a small part of a large request.
+	m.Groups[group] = struct{}{}
+	r.subscribe(m, m.topic(groupTopic, group))
+	return nil
+}
+
+func (r *registry) leave(m *Member, group string) {
+	delete(m.Groups, group)
+	r.unsubscribe(m, m.topic(groupTopic, group))
+}
+
+func (r *registry) subscribe(m *Member, t topic) {
+	if r.topics[t] == nil {
+		r.topics[t] = map[*Member]struct{}{}
+		for f := range r.feeds {
+			f.want(t.digest())
+		}
+	}
+	r.topics[t][m] = struct{}{}
+}
+
+func (r *registry) unsubscribe(m *Member, t topic) {
+	if delete(r.topics[t], m); len(r.topics[t]) == 0 {
+		delete(r.topics, t)
+	}
+}
+
+// each visits an audience, under the caller's lock.
+func (r *registry) each(a *peerv1.Audience, filter odata.Filter, visit func(*Member)) {
+	if a.Connection != "" {
+		if m := r.byID[a.Connection]; m != nil && m.Instance == a.Instance && m.Hub == a.Hub {
+			visit(m)
+		}
+		return
+	}
+	excluded := a.Excluded
+	if len(excluded) > 1 {
+		excluded = slices.Sorted(slices.Values(excluded))
+	}
+	for m := range r.topics[topicOf(a)] {
+		if _, skip := slices.BinarySearch(excluded, m.ConnectionID); !skip && filter(&m.Subject) {
+			visit(m)
+		}
+	}
+}
+
+// deliver queues a publication for its receivers here. If it came on a feed and nobody listens, the feed is told.
+func (r *registry) deliver(p *peerv1.Publication, filter odata.Filter, source *feed) {
+	message := NewMessage(p)
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	r.each(p.Audience, filter, func(m *Member) { m.Sink.Deliver(message) })
+	if t := topicOf(p.Audience); source != nil && t.kind != connectionTopic && r.topics[t] == nil {
+		source.decline(t.digest())
+	}
+}
+
+// missed tells the connections that were already listening when a message was lost. The digest zero stands for every topic.
+func (r *registry) missed(gaps map[uint64]int64) {
+	if len(gaps) == 0 {
+		return
+	}
+	now := time.Now()
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, m := range r.byID {
+		hit := func(digest uint64) bool {
+			ago, lost := gaps[digest]
+			return lost && now.Sub(m.added).Milliseconds() >= ago
+		}
+		if hit(0) || slices.ContainsFunc(append(m.topics(), m.topic(connectionTopic, m.ConnectionID)), func(t topic) bool { return hit(t.digest()) }) {
+			m.Sink.Missed()
+		}
+	}
+}
