@@ -26,33 +26,176 @@ var File_perdure_admin_v1_service_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1eperdure/admin/v1/explain.proto2\xa5\x02\n" +
+	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1eperdure/admin/v1/explain.proto\x1a perdure/admin/v1/instances.proto\x1a perdure/admin/v1/resources.proto\x1a\x1dperdure/admin/v1/tokens.proto2\xc4\x16\n" +
 	"\fAdminService\x12T\n" +
 	"\tGetStatus\x12\".perdure.admin.v1.GetStatusRequest\x1a#.perdure.admin.v1.GetStatusResponse\x12W\n" +
 	"\n" +
-	"RemoveNode\x12#.perdure.admin.v1.RemoveNodeRequest\x1a$.perdure.admin.v1.RemoveNodeResponse\x12f\n" +
+	"RemoveNode\x12#.perdure.admin.v1.RemoveNodeRequest\x1a$.perdure.admin.v1.RemoveNodeResponse\x12c\n" +
+	"\x0eListSchedulers\x12'.perdure.admin.v1.ListSchedulersRequest\x1a(.perdure.admin.v1.ListSchedulersResponse\x12]\n" +
+	"\fGetScheduler\x12%.perdure.admin.v1.GetSchedulerRequest\x1a&.perdure.admin.v1.GetSchedulerResponse\x12]\n" +
+	"\fSetScheduler\x12%.perdure.admin.v1.SetSchedulerRequest\x1a&.perdure.admin.v1.SetSchedulerResponse\x12f\n" +
+	"\x0fDeleteScheduler\x12(.perdure.admin.v1.DeleteSchedulerRequest\x1a).perdure.admin.v1.DeleteSchedulerResponse\x12Q\n" +
+	"\bListHubs\x12!.perdure.admin.v1.ListHubsRequest\x1a\".perdure.admin.v1.ListHubsResponse\x12K\n" +
+	"\x06GetHub\x12\x1f.perdure.admin.v1.GetHubRequest\x1a .perdure.admin.v1.GetHubResponse\x12T\n" +
+	"\tCreateHub\x12\".perdure.admin.v1.CreateHubRequest\x1a#.perdure.admin.v1.CreateHubResponse\x12T\n" +
+	"\tDeleteHub\x12\".perdure.admin.v1.DeleteHubRequest\x1a#.perdure.admin.v1.DeleteHubResponse\x12Q\n" +
+	"\bSetQueue\x12!.perdure.admin.v1.SetQueueRequest\x1a\".perdure.admin.v1.SetQueueResponse\x12Z\n" +
+	"\vDeleteQueue\x12$.perdure.admin.v1.DeleteQueueRequest\x1a%.perdure.admin.v1.DeleteQueueResponse\x12T\n" +
+	"\tGetChange\x12\".perdure.admin.v1.GetChangeRequest\x1a#.perdure.admin.v1.GetChangeResponse\x12W\n" +
+	"\n" +
+	"GetBacklog\x12#.perdure.admin.v1.GetBacklogRequest\x1a$.perdure.admin.v1.GetBacklogResponse\x12Z\n" +
+	"\vListWorkers\x12$.perdure.admin.v1.ListWorkersRequest\x1a%.perdure.admin.v1.ListWorkersResponse\x12]\n" +
+	"\fGetTaskUsage\x12%.perdure.admin.v1.GetTaskUsageRequest\x1a&.perdure.admin.v1.GetTaskUsageResponse\x12T\n" +
+	"\tGetCaller\x12\".perdure.admin.v1.GetCallerRequest\x1a#.perdure.admin.v1.GetCallerResponse\x12Z\n" +
+	"\vRevokeToken\x12$.perdure.admin.v1.RevokeTokenRequest\x1a%.perdure.admin.v1.RevokeTokenResponse\x12f\n" +
+	"\x0fListRevocations\x12(.perdure.admin.v1.ListRevocationsRequest\x1a).perdure.admin.v1.ListRevocationsResponse\x12`\n" +
+	"\rListInstances\x12&.perdure.admin.v1.ListInstancesRequest\x1a'.perdure.admin.v1.ListInstancesResponse\x12Z\n" +
+	"\vGetInstance\x12$.perdure.admin.v1.GetInstanceRequest\x1a%.perdure.admin.v1.GetInstanceResponse\x12W\n" +
+	"\n" +
+	"GetHistory\x12#.perdure.admin.v1.GetHistoryRequest\x1a$.perdure.admin.v1.GetHistoryResponse\x12`\n" +
+	"\rStartInstance\x12&.perdure.admin.v1.StartInstanceRequest\x1a'.perdure.admin.v1.StartInstanceResponse\x12W\n" +
+	"\n" +
+	"RaiseEvent\x12#.perdure.admin.v1.RaiseEventRequest\x1a$.perdure.admin.v1.RaiseEventResponse\x12`\n" +
+	"\rSteerInstance\x12&.perdure.admin.v1.SteerInstanceRequest\x1a'.perdure.admin.v1.SteerInstanceResponse\x12f\n" +
+	"\x0fRestartInstance\x12(.perdure.admin.v1.RestartInstanceRequest\x1a).perdure.admin.v1.RestartInstanceResponse\x12c\n" +
+	"\x0ePurgeInstances\x12'.perdure.admin.v1.PurgeInstancesRequest\x1a(.perdure.admin.v1.PurgeInstancesResponse\x12]\n" +
+	"\fListEntities\x12%.perdure.admin.v1.ListEntitiesRequest\x1a&.perdure.admin.v1.ListEntitiesResponse\x12T\n" +
+	"\tGetEntity\x12\".perdure.admin.v1.GetEntityRequest\x1a#.perdure.admin.v1.GetEntityResponse\x12]\n" +
+	"\fSignalEntity\x12%.perdure.admin.v1.SignalEntityRequest\x1a&.perdure.admin.v1.SignalEntityResponse\x12f\n" +
 	"\x0fExplainInstance\x12(.perdure.admin.v1.ExplainInstanceRequest\x1a).perdure.admin.v1.ExplainInstanceResponseB?Z=github.com/perdure-dev/perdure/proto/perdure/admin/v1;adminv1b\x06proto3"
 
 var file_perdure_admin_v1_service_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),        // 0: perdure.admin.v1.GetStatusRequest
 	(*RemoveNodeRequest)(nil),       // 1: perdure.admin.v1.RemoveNodeRequest
-	(*ExplainInstanceRequest)(nil),  // 2: perdure.admin.v1.ExplainInstanceRequest
-	(*GetStatusResponse)(nil),       // 3: perdure.admin.v1.GetStatusResponse
-	(*RemoveNodeResponse)(nil),      // 4: perdure.admin.v1.RemoveNodeResponse
-	(*ExplainInstanceResponse)(nil), // 5: perdure.admin.v1.ExplainInstanceResponse
+	(*ListSchedulersRequest)(nil),   // 2: perdure.admin.v1.ListSchedulersRequest
+	(*GetSchedulerRequest)(nil),     // 3: perdure.admin.v1.GetSchedulerRequest
+	(*SetSchedulerRequest)(nil),     // 4: perdure.admin.v1.SetSchedulerRequest
+	(*DeleteSchedulerRequest)(nil),  // 5: perdure.admin.v1.DeleteSchedulerRequest
+	(*ListHubsRequest)(nil),         // 6: perdure.admin.v1.ListHubsRequest
+	(*GetHubRequest)(nil),           // 7: perdure.admin.v1.GetHubRequest
+	(*CreateHubRequest)(nil),        // 8: perdure.admin.v1.CreateHubRequest
+	(*DeleteHubRequest)(nil),        // 9: perdure.admin.v1.DeleteHubRequest
+	(*SetQueueRequest)(nil),         // 10: perdure.admin.v1.SetQueueRequest
+	(*DeleteQueueRequest)(nil),      // 11: perdure.admin.v1.DeleteQueueRequest
+	(*GetChangeRequest)(nil),        // 12: perdure.admin.v1.GetChangeRequest
+	(*GetBacklogRequest)(nil),       // 13: perdure.admin.v1.GetBacklogRequest
+	(*ListWorkersRequest)(nil),      // 14: perdure.admin.v1.ListWorkersRequest
+	(*GetTaskUsageRequest)(nil),     // 15: perdure.admin.v1.GetTaskUsageRequest
+	(*GetCallerRequest)(nil),        // 16: perdure.admin.v1.GetCallerRequest
+	(*RevokeTokenRequest)(nil),      // 17: perdure.admin.v1.RevokeTokenRequest
+	(*ListRevocationsRequest)(nil),  // 18: perdure.admin.v1.ListRevocationsRequest
+	(*ListInstancesRequest)(nil),    // 19: perdure.admin.v1.ListInstancesRequest
+	(*GetInstanceRequest)(nil),      // 20: perdure.admin.v1.GetInstanceRequest
+	(*GetHistoryRequest)(nil),       // 21: perdure.admin.v1.GetHistoryRequest
+	(*StartInstanceRequest)(nil),    // 22: perdure.admin.v1.StartInstanceRequest
+	(*RaiseEventRequest)(nil),       // 23: perdure.admin.v1.RaiseEventRequest
+	(*SteerInstanceRequest)(nil),    // 24: perdure.admin.v1.SteerInstanceRequest
+	(*RestartInstanceRequest)(nil),  // 25: perdure.admin.v1.RestartInstanceRequest
+	(*PurgeInstancesRequest)(nil),   // 26: perdure.admin.v1.PurgeInstancesRequest
+	(*ListEntitiesRequest)(nil),     // 27: perdure.admin.v1.ListEntitiesRequest
+	(*GetEntityRequest)(nil),        // 28: perdure.admin.v1.GetEntityRequest
+	(*SignalEntityRequest)(nil),     // 29: perdure.admin.v1.SignalEntityRequest
+	(*ExplainInstanceRequest)(nil),  // 30: perdure.admin.v1.ExplainInstanceRequest
+	(*GetStatusResponse)(nil),       // 31: perdure.admin.v1.GetStatusResponse
+	(*RemoveNodeResponse)(nil),      // 32: perdure.admin.v1.RemoveNodeResponse
+	(*ListSchedulersResponse)(nil),  // 33: perdure.admin.v1.ListSchedulersResponse
+	(*GetSchedulerResponse)(nil),    // 34: perdure.admin.v1.GetSchedulerResponse
+	(*SetSchedulerResponse)(nil),    // 35: perdure.admin.v1.SetSchedulerResponse
+	(*DeleteSchedulerResponse)(nil), // 36: perdure.admin.v1.DeleteSchedulerResponse
+	(*ListHubsResponse)(nil),        // 37: perdure.admin.v1.ListHubsResponse
+	(*GetHubResponse)(nil),          // 38: perdure.admin.v1.GetHubResponse
+	(*CreateHubResponse)(nil),       // 39: perdure.admin.v1.CreateHubResponse
+	(*DeleteHubResponse)(nil),       // 40: perdure.admin.v1.DeleteHubResponse
+	(*SetQueueResponse)(nil),        // 41: perdure.admin.v1.SetQueueResponse
+	(*DeleteQueueResponse)(nil),     // 42: perdure.admin.v1.DeleteQueueResponse
+	(*GetChangeResponse)(nil),       // 43: perdure.admin.v1.GetChangeResponse
+	(*GetBacklogResponse)(nil),      // 44: perdure.admin.v1.GetBacklogResponse
+	(*ListWorkersResponse)(nil),     // 45: perdure.admin.v1.ListWorkersResponse
+	(*GetTaskUsageResponse)(nil),    // 46: perdure.admin.v1.GetTaskUsageResponse
+	(*GetCallerResponse)(nil),       // 47: perdure.admin.v1.GetCallerResponse
+	(*RevokeTokenResponse)(nil),     // 48: perdure.admin.v1.RevokeTokenResponse
+	(*ListRevocationsResponse)(nil), // 49: perdure.admin.v1.ListRevocationsResponse
+	(*ListInstancesResponse)(nil),   // 50: perdure.admin.v1.ListInstancesResponse
+	(*GetInstanceResponse)(nil),     // 51: perdure.admin.v1.GetInstanceResponse
+	(*GetHistoryResponse)(nil),      // 52: perdure.admin.v1.GetHistoryResponse
+	(*StartInstanceResponse)(nil),   // 53: perdure.admin.v1.StartInstanceResponse
+	(*RaiseEventResponse)(nil),      // 54: perdure.admin.v1.RaiseEventResponse
+	(*SteerInstanceResponse)(nil),   // 55: perdure.admin.v1.SteerInstanceResponse
+	(*RestartInstanceResponse)(nil), // 56: perdure.admin.v1.RestartInstanceResponse
+	(*PurgeInstancesResponse)(nil),  // 57: perdure.admin.v1.PurgeInstancesResponse
+	(*ListEntitiesResponse)(nil),    // 58: perdure.admin.v1.ListEntitiesResponse
+	(*GetEntityResponse)(nil),       // 59: perdure.admin.v1.GetEntityResponse
+	(*SignalEntityResponse)(nil),    // 60: perdure.admin.v1.SignalEntityResponse
+	(*ExplainInstanceResponse)(nil), // 61: perdure.admin.v1.ExplainInstanceResponse
 }
 var file_perdure_admin_v1_service_proto_depIdxs = []int32{
-	0, // 0: perdure.admin.v1.AdminService.GetStatus:input_type -> perdure.admin.v1.GetStatusRequest
-	1, // 1: perdure.admin.v1.AdminService.RemoveNode:input_type -> perdure.admin.v1.RemoveNodeRequest
-	2, // 2: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
-	3, // 3: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
-	4, // 4: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
-	5, // 5: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
-	3, // [3:6] is the sub-list for method output_type
-	0, // [0:3] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0,  // 0: perdure.admin.v1.AdminService.GetStatus:input_type -> perdure.admin.v1.GetStatusRequest
+	1,  // 1: perdure.admin.v1.AdminService.RemoveNode:input_type -> perdure.admin.v1.RemoveNodeRequest
+	2,  // 2: perdure.admin.v1.AdminService.ListSchedulers:input_type -> perdure.admin.v1.ListSchedulersRequest
+	3,  // 3: perdure.admin.v1.AdminService.GetScheduler:input_type -> perdure.admin.v1.GetSchedulerRequest
+	4,  // 4: perdure.admin.v1.AdminService.SetScheduler:input_type -> perdure.admin.v1.SetSchedulerRequest
+	5,  // 5: perdure.admin.v1.AdminService.DeleteScheduler:input_type -> perdure.admin.v1.DeleteSchedulerRequest
+	6,  // 6: perdure.admin.v1.AdminService.ListHubs:input_type -> perdure.admin.v1.ListHubsRequest
+	7,  // 7: perdure.admin.v1.AdminService.GetHub:input_type -> perdure.admin.v1.GetHubRequest
+	8,  // 8: perdure.admin.v1.AdminService.CreateHub:input_type -> perdure.admin.v1.CreateHubRequest
+	9,  // 9: perdure.admin.v1.AdminService.DeleteHub:input_type -> perdure.admin.v1.DeleteHubRequest
+	10, // 10: perdure.admin.v1.AdminService.SetQueue:input_type -> perdure.admin.v1.SetQueueRequest
+	11, // 11: perdure.admin.v1.AdminService.DeleteQueue:input_type -> perdure.admin.v1.DeleteQueueRequest
+	12, // 12: perdure.admin.v1.AdminService.GetChange:input_type -> perdure.admin.v1.GetChangeRequest
+	13, // 13: perdure.admin.v1.AdminService.GetBacklog:input_type -> perdure.admin.v1.GetBacklogRequest
+	14, // 14: perdure.admin.v1.AdminService.ListWorkers:input_type -> perdure.admin.v1.ListWorkersRequest
+	15, // 15: perdure.admin.v1.AdminService.GetTaskUsage:input_type -> perdure.admin.v1.GetTaskUsageRequest
+	16, // 16: perdure.admin.v1.AdminService.GetCaller:input_type -> perdure.admin.v1.GetCallerRequest
+	17, // 17: perdure.admin.v1.AdminService.RevokeToken:input_type -> perdure.admin.v1.RevokeTokenRequest
+	18, // 18: perdure.admin.v1.AdminService.ListRevocations:input_type -> perdure.admin.v1.ListRevocationsRequest
+	19, // 19: perdure.admin.v1.AdminService.ListInstances:input_type -> perdure.admin.v1.ListInstancesRequest
+	20, // 20: perdure.admin.v1.AdminService.GetInstance:input_type -> perdure.admin.v1.GetInstanceRequest
+	21, // 21: perdure.admin.v1.AdminService.GetHistory:input_type -> perdure.admin.v1.GetHistoryRequest
+	22, // 22: perdure.admin.v1.AdminService.StartInstance:input_type -> perdure.admin.v1.StartInstanceRequest
+	23, // 23: perdure.admin.v1.AdminService.RaiseEvent:input_type -> perdure.admin.v1.RaiseEventRequest
+	24, // 24: perdure.admin.v1.AdminService.SteerInstance:input_type -> perdure.admin.v1.SteerInstanceRequest
+	25, // 25: perdure.admin.v1.AdminService.RestartInstance:input_type -> perdure.admin.v1.RestartInstanceRequest
+	26, // 26: perdure.admin.v1.AdminService.PurgeInstances:input_type -> perdure.admin.v1.PurgeInstancesRequest
+	27, // 27: perdure.admin.v1.AdminService.ListEntities:input_type -> perdure.admin.v1.ListEntitiesRequest
+	28, // 28: perdure.admin.v1.AdminService.GetEntity:input_type -> perdure.admin.v1.GetEntityRequest
+	29, // 29: perdure.admin.v1.AdminService.SignalEntity:input_type -> perdure.admin.v1.SignalEntityRequest
+	30, // 30: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
+	31, // 31: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
+	32, // 32: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
+	33, // 33: perdure.admin.v1.AdminService.ListSchedulers:output_type -> perdure.admin.v1.ListSchedulersResponse
+	34, // 34: perdure.admin.v1.AdminService.GetScheduler:output_type -> perdure.admin.v1.GetSchedulerResponse
+	35, // 35: perdure.admin.v1.AdminService.SetScheduler:output_type -> perdure.admin.v1.SetSchedulerResponse
+	36, // 36: perdure.admin.v1.AdminService.DeleteScheduler:output_type -> perdure.admin.v1.DeleteSchedulerResponse
+	37, // 37: perdure.admin.v1.AdminService.ListHubs:output_type -> perdure.admin.v1.ListHubsResponse
+	38, // 38: perdure.admin.v1.AdminService.GetHub:output_type -> perdure.admin.v1.GetHubResponse
+	39, // 39: perdure.admin.v1.AdminService.CreateHub:output_type -> perdure.admin.v1.CreateHubResponse
+	40, // 40: perdure.admin.v1.AdminService.DeleteHub:output_type -> perdure.admin.v1.DeleteHubResponse
+	41, // 41: perdure.admin.v1.AdminService.SetQueue:output_type -> perdure.admin.v1.SetQueueResponse
+	42, // 42: perdure.admin.v1.AdminService.DeleteQueue:output_type -> perdure.admin.v1.DeleteQueueResponse
+	43, // 43: perdure.admin.v1.AdminService.GetChange:output_type -> perdure.admin.v1.GetChangeResponse
+	44, // 44: perdure.admin.v1.AdminService.GetBacklog:output_type -> perdure.admin.v1.GetBacklogResponse
+	45, // 45: perdure.admin.v1.AdminService.ListWorkers:output_type -> perdure.admin.v1.ListWorkersResponse
+	46, // 46: perdure.admin.v1.AdminService.GetTaskUsage:output_type -> perdure.admin.v1.GetTaskUsageResponse
+	47, // 47: perdure.admin.v1.AdminService.GetCaller:output_type -> perdure.admin.v1.GetCallerResponse
+	48, // 48: perdure.admin.v1.AdminService.RevokeToken:output_type -> perdure.admin.v1.RevokeTokenResponse
+	49, // 49: perdure.admin.v1.AdminService.ListRevocations:output_type -> perdure.admin.v1.ListRevocationsResponse
+	50, // 50: perdure.admin.v1.AdminService.ListInstances:output_type -> perdure.admin.v1.ListInstancesResponse
+	51, // 51: perdure.admin.v1.AdminService.GetInstance:output_type -> perdure.admin.v1.GetInstanceResponse
+	52, // 52: perdure.admin.v1.AdminService.GetHistory:output_type -> perdure.admin.v1.GetHistoryResponse
+	53, // 53: perdure.admin.v1.AdminService.StartInstance:output_type -> perdure.admin.v1.StartInstanceResponse
+	54, // 54: perdure.admin.v1.AdminService.RaiseEvent:output_type -> perdure.admin.v1.RaiseEventResponse
+	55, // 55: perdure.admin.v1.AdminService.SteerInstance:output_type -> perdure.admin.v1.SteerInstanceResponse
+	56, // 56: perdure.admin.v1.AdminService.RestartInstance:output_type -> perdure.admin.v1.RestartInstanceResponse
+	57, // 57: perdure.admin.v1.AdminService.PurgeInstances:output_type -> perdure.admin.v1.PurgeInstancesResponse
+	58, // 58: perdure.admin.v1.AdminService.ListEntities:output_type -> perdure.admin.v1.ListEntitiesResponse
+	59, // 59: perdure.admin.v1.AdminService.GetEntity:output_type -> perdure.admin.v1.GetEntityResponse
+	60, // 60: perdure.admin.v1.AdminService.SignalEntity:output_type -> perdure.admin.v1.SignalEntityResponse
+	61, // 61: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
+	31, // [31:62] is the sub-list for method output_type
+	0,  // [0:31] is the sub-list for method input_type
+	0,  // [0:0] is the sub-list for extension type_name
+	0,  // [0:0] is the sub-list for extension extendee
+	0,  // [0:0] is the sub-list for field type_name
 }
 
 func init() { file_perdure_admin_v1_service_proto_init() }
@@ -60,8 +203,12 @@ func file_perdure_admin_v1_service_proto_init() {
 	if File_perdure_admin_v1_service_proto != nil {
 		return
 	}
+	file_perdure_admin_v1_activity_proto_init()
 	file_perdure_admin_v1_cluster_proto_init()
 	file_perdure_admin_v1_explain_proto_init()
+	file_perdure_admin_v1_instances_proto_init()
+	file_perdure_admin_v1_resources_proto_init()
+	file_perdure_admin_v1_tokens_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -39,6 +39,79 @@ const (
 	AdminServiceGetStatusProcedure = "/perdure.admin.v1.AdminService/GetStatus"
 	// AdminServiceRemoveNodeProcedure is the fully-qualified name of the AdminService's RemoveNode RPC.
 	AdminServiceRemoveNodeProcedure = "/perdure.admin.v1.AdminService/RemoveNode"
+	// AdminServiceListSchedulersProcedure is the fully-qualified name of the AdminService's
+	// ListSchedulers RPC.
+	AdminServiceListSchedulersProcedure = "/perdure.admin.v1.AdminService/ListSchedulers"
+	// AdminServiceGetSchedulerProcedure is the fully-qualified name of the AdminService's GetScheduler
+	// RPC.
+	AdminServiceGetSchedulerProcedure = "/perdure.admin.v1.AdminService/GetScheduler"
+	// AdminServiceSetSchedulerProcedure is the fully-qualified name of the AdminService's SetScheduler
+	// RPC.
+	AdminServiceSetSchedulerProcedure = "/perdure.admin.v1.AdminService/SetScheduler"
+	// AdminServiceDeleteSchedulerProcedure is the fully-qualified name of the AdminService's
+	// DeleteScheduler RPC.
+	AdminServiceDeleteSchedulerProcedure = "/perdure.admin.v1.AdminService/DeleteScheduler"
+	// AdminServiceListHubsProcedure is the fully-qualified name of the AdminService's ListHubs RPC.
+	AdminServiceListHubsProcedure = "/perdure.admin.v1.AdminService/ListHubs"
+	// AdminServiceGetHubProcedure is the fully-qualified name of the AdminService's GetHub RPC.
+	AdminServiceGetHubProcedure = "/perdure.admin.v1.AdminService/GetHub"
+	// AdminServiceCreateHubProcedure is the fully-qualified name of the AdminService's CreateHub RPC.
+	AdminServiceCreateHubProcedure = "/perdure.admin.v1.AdminService/CreateHub"
+	// AdminServiceDeleteHubProcedure is the fully-qualified name of the AdminService's DeleteHub RPC.
+	AdminServiceDeleteHubProcedure = "/perdure.admin.v1.AdminService/DeleteHub"
+	// AdminServiceSetQueueProcedure is the fully-qualified name of the AdminService's SetQueue RPC.
+	AdminServiceSetQueueProcedure = "/perdure.admin.v1.AdminService/SetQueue"
+	// AdminServiceDeleteQueueProcedure is the fully-qualified name of the AdminService's DeleteQueue
+	// RPC.
+	AdminServiceDeleteQueueProcedure = "/perdure.admin.v1.AdminService/DeleteQueue"
+	// AdminServiceGetChangeProcedure is the fully-qualified name of the AdminService's GetChange RPC.
+	AdminServiceGetChangeProcedure = "/perdure.admin.v1.AdminService/GetChange"
+	// AdminServiceGetBacklogProcedure is the fully-qualified name of the AdminService's GetBacklog RPC.
+	AdminServiceGetBacklogProcedure = "/perdure.admin.v1.AdminService/GetBacklog"
+	// AdminServiceListWorkersProcedure is the fully-qualified name of the AdminService's ListWorkers
+	// RPC.
+	AdminServiceListWorkersProcedure = "/perdure.admin.v1.AdminService/ListWorkers"
+	// AdminServiceGetTaskUsageProcedure is the fully-qualified name of the AdminService's GetTaskUsage
+	// RPC.
+	AdminServiceGetTaskUsageProcedure = "/perdure.admin.v1.AdminService/GetTaskUsage"
+	// AdminServiceGetCallerProcedure is the fully-qualified name of the AdminService's GetCaller RPC.
+	AdminServiceGetCallerProcedure = "/perdure.admin.v1.AdminService/GetCaller"
+	// AdminServiceRevokeTokenProcedure is the fully-qualified name of the AdminService's RevokeToken
+	// RPC.
+	AdminServiceRevokeTokenProcedure = "/perdure.admin.v1.AdminService/RevokeToken"
+	// AdminServiceListRevocationsProcedure is the fully-qualified name of the AdminService's
+	// ListRevocations RPC.
+	AdminServiceListRevocationsProcedure = "/perdure.admin.v1.AdminService/ListRevocations"
+	// AdminServiceListInstancesProcedure is the fully-qualified name of the AdminService's
+	// ListInstances RPC.
+	AdminServiceListInstancesProcedure = "/perdure.admin.v1.AdminService/ListInstances"
+	// AdminServiceGetInstanceProcedure is the fully-qualified name of the AdminService's GetInstance
+	// RPC.
+	AdminServiceGetInstanceProcedure = "/perdure.admin.v1.AdminService/GetInstance"
+	// AdminServiceGetHistoryProcedure is the fully-qualified name of the AdminService's GetHistory RPC.
+	AdminServiceGetHistoryProcedure = "/perdure.admin.v1.AdminService/GetHistory"
+	// AdminServiceStartInstanceProcedure is the fully-qualified name of the AdminService's
+	// StartInstance RPC.
+	AdminServiceStartInstanceProcedure = "/perdure.admin.v1.AdminService/StartInstance"
+	// AdminServiceRaiseEventProcedure is the fully-qualified name of the AdminService's RaiseEvent RPC.
+	AdminServiceRaiseEventProcedure = "/perdure.admin.v1.AdminService/RaiseEvent"
+	// AdminServiceSteerInstanceProcedure is the fully-qualified name of the AdminService's
+	// SteerInstance RPC.
+	AdminServiceSteerInstanceProcedure = "/perdure.admin.v1.AdminService/SteerInstance"
+	// AdminServiceRestartInstanceProcedure is the fully-qualified name of the AdminService's
+	// RestartInstance RPC.
+	AdminServiceRestartInstanceProcedure = "/perdure.admin.v1.AdminService/RestartInstance"
+	// AdminServicePurgeInstancesProcedure is the fully-qualified name of the AdminService's
+	// PurgeInstances RPC.
+	AdminServicePurgeInstancesProcedure = "/perdure.admin.v1.AdminService/PurgeInstances"
+	// AdminServiceListEntitiesProcedure is the fully-qualified name of the AdminService's ListEntities
+	// RPC.
+	AdminServiceListEntitiesProcedure = "/perdure.admin.v1.AdminService/ListEntities"
+	// AdminServiceGetEntityProcedure is the fully-qualified name of the AdminService's GetEntity RPC.
+	AdminServiceGetEntityProcedure = "/perdure.admin.v1.AdminService/GetEntity"
+	// AdminServiceSignalEntityProcedure is the fully-qualified name of the AdminService's SignalEntity
+	// RPC.
+	AdminServiceSignalEntityProcedure = "/perdure.admin.v1.AdminService/SignalEntity"
 	// AdminServiceExplainInstanceProcedure is the fully-qualified name of the AdminService's
 	// ExplainInstance RPC.
 	AdminServiceExplainInstanceProcedure = "/perdure.admin.v1.AdminService/ExplainInstance"
@@ -50,6 +123,38 @@ type AdminServiceClient interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Starts to drain a member. It has gone when GetStatus no longer lists it.
 	RemoveNode(context.Context, *v1.RemoveNodeRequest) (*v1.RemoveNodeResponse, error)
+	ListSchedulers(context.Context, *v1.ListSchedulersRequest) (*v1.ListSchedulersResponse, error)
+	GetScheduler(context.Context, *v1.GetSchedulerRequest) (*v1.GetSchedulerResponse, error)
+	SetScheduler(context.Context, *v1.SetSchedulerRequest) (*v1.SetSchedulerResponse, error)
+	// Refuses a scheduler that has hubs.
+	DeleteScheduler(context.Context, *v1.DeleteSchedulerRequest) (*v1.DeleteSchedulerResponse, error)
+	ListHubs(context.Context, *v1.ListHubsRequest) (*v1.ListHubsResponse, error)
+	GetHub(context.Context, *v1.GetHubRequest) (*v1.GetHubResponse, error)
+	CreateHub(context.Context, *v1.CreateHubRequest) (*v1.CreateHubResponse, error)
+	// Deletes its queues, instances and entities too.
+	DeleteHub(context.Context, *v1.DeleteHubRequest) (*v1.DeleteHubResponse, error)
+	SetQueue(context.Context, *v1.SetQueueRequest) (*v1.SetQueueResponse, error)
+	// Its waiting work takes the hub's normal routing.
+	DeleteQueue(context.Context, *v1.DeleteQueueRequest) (*v1.DeleteQueueResponse, error)
+	// Waits a moment for a change to come into force, and says whether it has.
+	GetChange(context.Context, *v1.GetChangeRequest) (*v1.GetChangeResponse, error)
+	GetBacklog(context.Context, *v1.GetBacklogRequest) (*v1.GetBacklogResponse, error)
+	ListWorkers(context.Context, *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error)
+	GetTaskUsage(context.Context, *v1.GetTaskUsageRequest) (*v1.GetTaskUsageResponse, error)
+	GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error)
+	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
+	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)
+	ListInstances(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error)
+	GetInstance(context.Context, *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error)
+	GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error)
+	StartInstance(context.Context, *v1.StartInstanceRequest) (*v1.StartInstanceResponse, error)
+	RaiseEvent(context.Context, *v1.RaiseEventRequest) (*v1.RaiseEventResponse, error)
+	SteerInstance(context.Context, *v1.SteerInstanceRequest) (*v1.SteerInstanceResponse, error)
+	RestartInstance(context.Context, *v1.RestartInstanceRequest) (*v1.RestartInstanceResponse, error)
+	PurgeInstances(context.Context, *v1.PurgeInstancesRequest) (*v1.PurgeInstancesResponse, error)
+	ListEntities(context.Context, *v1.ListEntitiesRequest) (*v1.ListEntitiesResponse, error)
+	GetEntity(context.Context, *v1.GetEntityRequest) (*v1.GetEntityResponse, error)
+	SignalEntity(context.Context, *v1.SignalEntityRequest) (*v1.SignalEntityResponse, error)
 	// Says what an instance or an entity is waiting for.
 	ExplainInstance(context.Context, *v1.ExplainInstanceRequest) (*v1.ExplainInstanceResponse, error)
 }
@@ -77,6 +182,174 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("RemoveNode")),
 			connect.WithClientOptions(opts...),
 		),
+		listSchedulers: connect.NewClient[v1.ListSchedulersRequest, v1.ListSchedulersResponse](
+			httpClient,
+			baseURL+AdminServiceListSchedulersProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListSchedulers")),
+			connect.WithClientOptions(opts...),
+		),
+		getScheduler: connect.NewClient[v1.GetSchedulerRequest, v1.GetSchedulerResponse](
+			httpClient,
+			baseURL+AdminServiceGetSchedulerProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetScheduler")),
+			connect.WithClientOptions(opts...),
+		),
+		setScheduler: connect.NewClient[v1.SetSchedulerRequest, v1.SetSchedulerResponse](
+			httpClient,
+			baseURL+AdminServiceSetSchedulerProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("SetScheduler")),
+			connect.WithClientOptions(opts...),
+		),
+		deleteScheduler: connect.NewClient[v1.DeleteSchedulerRequest, v1.DeleteSchedulerResponse](
+			httpClient,
+			baseURL+AdminServiceDeleteSchedulerProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("DeleteScheduler")),
+			connect.WithClientOptions(opts...),
+		),
+		listHubs: connect.NewClient[v1.ListHubsRequest, v1.ListHubsResponse](
+			httpClient,
+			baseURL+AdminServiceListHubsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListHubs")),
+			connect.WithClientOptions(opts...),
+		),
+		getHub: connect.NewClient[v1.GetHubRequest, v1.GetHubResponse](
+			httpClient,
+			baseURL+AdminServiceGetHubProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetHub")),
+			connect.WithClientOptions(opts...),
+		),
+		createHub: connect.NewClient[v1.CreateHubRequest, v1.CreateHubResponse](
+			httpClient,
+			baseURL+AdminServiceCreateHubProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("CreateHub")),
+			connect.WithClientOptions(opts...),
+		),
+		deleteHub: connect.NewClient[v1.DeleteHubRequest, v1.DeleteHubResponse](
+			httpClient,
+			baseURL+AdminServiceDeleteHubProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("DeleteHub")),
+			connect.WithClientOptions(opts...),
+		),
+		setQueue: connect.NewClient[v1.SetQueueRequest, v1.SetQueueResponse](
+			httpClient,
+			baseURL+AdminServiceSetQueueProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("SetQueue")),
+			connect.WithClientOptions(opts...),
+		),
+		deleteQueue: connect.NewClient[v1.DeleteQueueRequest, v1.DeleteQueueResponse](
+			httpClient,
+			baseURL+AdminServiceDeleteQueueProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("DeleteQueue")),
+			connect.WithClientOptions(opts...),
+		),
+		getChange: connect.NewClient[v1.GetChangeRequest, v1.GetChangeResponse](
+			httpClient,
+			baseURL+AdminServiceGetChangeProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetChange")),
+			connect.WithClientOptions(opts...),
+		),
+		getBacklog: connect.NewClient[v1.GetBacklogRequest, v1.GetBacklogResponse](
+			httpClient,
+			baseURL+AdminServiceGetBacklogProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetBacklog")),
+			connect.WithClientOptions(opts...),
+		),
+		listWorkers: connect.NewClient[v1.ListWorkersRequest, v1.ListWorkersResponse](
+			httpClient,
+			baseURL+AdminServiceListWorkersProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListWorkers")),
+			connect.WithClientOptions(opts...),
+		),
+		getTaskUsage: connect.NewClient[v1.GetTaskUsageRequest, v1.GetTaskUsageResponse](
+			httpClient,
+			baseURL+AdminServiceGetTaskUsageProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetTaskUsage")),
+			connect.WithClientOptions(opts...),
+		),
+		getCaller: connect.NewClient[v1.GetCallerRequest, v1.GetCallerResponse](
+			httpClient,
+			baseURL+AdminServiceGetCallerProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetCaller")),
+			connect.WithClientOptions(opts...),
+		),
+		revokeToken: connect.NewClient[v1.RevokeTokenRequest, v1.RevokeTokenResponse](
+			httpClient,
+			baseURL+AdminServiceRevokeTokenProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RevokeToken")),
+			connect.WithClientOptions(opts...),
+		),
+		listRevocations: connect.NewClient[v1.ListRevocationsRequest, v1.ListRevocationsResponse](
+			httpClient,
+			baseURL+AdminServiceListRevocationsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListRevocations")),
+			connect.WithClientOptions(opts...),
+		),
+		listInstances: connect.NewClient[v1.ListInstancesRequest, v1.ListInstancesResponse](
+			httpClient,
+			baseURL+AdminServiceListInstancesProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListInstances")),
+			connect.WithClientOptions(opts...),
+		),
+		getInstance: connect.NewClient[v1.GetInstanceRequest, v1.GetInstanceResponse](
+			httpClient,
+			baseURL+AdminServiceGetInstanceProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetInstance")),
+			connect.WithClientOptions(opts...),
+		),
+		getHistory: connect.NewClient[v1.GetHistoryRequest, v1.GetHistoryResponse](
+			httpClient,
+			baseURL+AdminServiceGetHistoryProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetHistory")),
+			connect.WithClientOptions(opts...),
+		),
+		startInstance: connect.NewClient[v1.StartInstanceRequest, v1.StartInstanceResponse](
+			httpClient,
+			baseURL+AdminServiceStartInstanceProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("StartInstance")),
+			connect.WithClientOptions(opts...),
+		),
+		raiseEvent: connect.NewClient[v1.RaiseEventRequest, v1.RaiseEventResponse](
+			httpClient,
+			baseURL+AdminServiceRaiseEventProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RaiseEvent")),
+			connect.WithClientOptions(opts...),
+		),
+		steerInstance: connect.NewClient[v1.SteerInstanceRequest, v1.SteerInstanceResponse](
+			httpClient,
+			baseURL+AdminServiceSteerInstanceProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("SteerInstance")),
+			connect.WithClientOptions(opts...),
+		),
+		restartInstance: connect.NewClient[v1.RestartInstanceRequest, v1.RestartInstanceResponse](
+			httpClient,
+			baseURL+AdminServiceRestartInstanceProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RestartInstance")),
+			connect.WithClientOptions(opts...),
+		),
+		purgeInstances: connect.NewClient[v1.PurgeInstancesRequest, v1.PurgeInstancesResponse](
+			httpClient,
+			baseURL+AdminServicePurgeInstancesProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("PurgeInstances")),
+			connect.WithClientOptions(opts...),
+		),
+		listEntities: connect.NewClient[v1.ListEntitiesRequest, v1.ListEntitiesResponse](
+			httpClient,
+			baseURL+AdminServiceListEntitiesProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListEntities")),
+			connect.WithClientOptions(opts...),
+		),
+		getEntity: connect.NewClient[v1.GetEntityRequest, v1.GetEntityResponse](
+			httpClient,
+			baseURL+AdminServiceGetEntityProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetEntity")),
+			connect.WithClientOptions(opts...),
+		),
+		signalEntity: connect.NewClient[v1.SignalEntityRequest, v1.SignalEntityResponse](
+			httpClient,
+			baseURL+AdminServiceSignalEntityProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("SignalEntity")),
+			connect.WithClientOptions(opts...),
+		),
 		explainInstance: connect.NewClient[v1.ExplainInstanceRequest, v1.ExplainInstanceResponse](
 			httpClient,
 			baseURL+AdminServiceExplainInstanceProcedure,
@@ -90,6 +363,34 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 type adminServiceClient struct {
 	getStatus       *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
 	removeNode      *connect.Client[v1.RemoveNodeRequest, v1.RemoveNodeResponse]
+	listSchedulers  *connect.Client[v1.ListSchedulersRequest, v1.ListSchedulersResponse]
+	getScheduler    *connect.Client[v1.GetSchedulerRequest, v1.GetSchedulerResponse]
+	setScheduler    *connect.Client[v1.SetSchedulerRequest, v1.SetSchedulerResponse]
+	deleteScheduler *connect.Client[v1.DeleteSchedulerRequest, v1.DeleteSchedulerResponse]
+	listHubs        *connect.Client[v1.ListHubsRequest, v1.ListHubsResponse]
+	getHub          *connect.Client[v1.GetHubRequest, v1.GetHubResponse]
+	createHub       *connect.Client[v1.CreateHubRequest, v1.CreateHubResponse]
+	deleteHub       *connect.Client[v1.DeleteHubRequest, v1.DeleteHubResponse]
+	setQueue        *connect.Client[v1.SetQueueRequest, v1.SetQueueResponse]
+	deleteQueue     *connect.Client[v1.DeleteQueueRequest, v1.DeleteQueueResponse]
+	getChange       *connect.Client[v1.GetChangeRequest, v1.GetChangeResponse]
+	getBacklog      *connect.Client[v1.GetBacklogRequest, v1.GetBacklogResponse]
+	listWorkers     *connect.Client[v1.ListWorkersRequest, v1.ListWorkersResponse]
+	getTaskUsage    *connect.Client[v1.GetTaskUsageRequest, v1.GetTaskUsageResponse]
+	getCaller       *connect.Client[v1.GetCallerRequest, v1.GetCallerResponse]
+	revokeToken     *connect.Client[v1.RevokeTokenRequest, v1.RevokeTokenResponse]
+	listRevocations *connect.Client[v1.ListRevocationsRequest, v1.ListRevocationsResponse]
+	listInstances   *connect.Client[v1.ListInstancesRequest, v1.ListInstancesResponse]
+	getInstance     *connect.Client[v1.GetInstanceRequest, v1.GetInstanceResponse]
+	getHistory      *connect.Client[v1.GetHistoryRequest, v1.GetHistoryResponse]
+	startInstance   *connect.Client[v1.StartInstanceRequest, v1.StartInstanceResponse]
+	raiseEvent      *connect.Client[v1.RaiseEventRequest, v1.RaiseEventResponse]
+	steerInstance   *connect.Client[v1.SteerInstanceRequest, v1.SteerInstanceResponse]
+	restartInstance *connect.Client[v1.RestartInstanceRequest, v1.RestartInstanceResponse]
+	purgeInstances  *connect.Client[v1.PurgeInstancesRequest, v1.PurgeInstancesResponse]
+	listEntities    *connect.Client[v1.ListEntitiesRequest, v1.ListEntitiesResponse]
+	getEntity       *connect.Client[v1.GetEntityRequest, v1.GetEntityResponse]
+	signalEntity    *connect.Client[v1.SignalEntityRequest, v1.SignalEntityResponse]
 	explainInstance *connect.Client[v1.ExplainInstanceRequest, v1.ExplainInstanceResponse]
 }
 
@@ -111,6 +412,258 @@ func (c *adminServiceClient) RemoveNode(ctx context.Context, req *v1.RemoveNodeR
 	return nil, err
 }
 
+// ListSchedulers calls perdure.admin.v1.AdminService.ListSchedulers.
+func (c *adminServiceClient) ListSchedulers(ctx context.Context, req *v1.ListSchedulersRequest) (*v1.ListSchedulersResponse, error) {
+	response, err := c.listSchedulers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetScheduler calls perdure.admin.v1.AdminService.GetScheduler.
+func (c *adminServiceClient) GetScheduler(ctx context.Context, req *v1.GetSchedulerRequest) (*v1.GetSchedulerResponse, error) {
+	response, err := c.getScheduler.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetScheduler calls perdure.admin.v1.AdminService.SetScheduler.
+func (c *adminServiceClient) SetScheduler(ctx context.Context, req *v1.SetSchedulerRequest) (*v1.SetSchedulerResponse, error) {
+	response, err := c.setScheduler.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteScheduler calls perdure.admin.v1.AdminService.DeleteScheduler.
+func (c *adminServiceClient) DeleteScheduler(ctx context.Context, req *v1.DeleteSchedulerRequest) (*v1.DeleteSchedulerResponse, error) {
+	response, err := c.deleteScheduler.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListHubs calls perdure.admin.v1.AdminService.ListHubs.
+func (c *adminServiceClient) ListHubs(ctx context.Context, req *v1.ListHubsRequest) (*v1.ListHubsResponse, error) {
+	response, err := c.listHubs.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetHub calls perdure.admin.v1.AdminService.GetHub.
+func (c *adminServiceClient) GetHub(ctx context.Context, req *v1.GetHubRequest) (*v1.GetHubResponse, error) {
+	response, err := c.getHub.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// CreateHub calls perdure.admin.v1.AdminService.CreateHub.
+func (c *adminServiceClient) CreateHub(ctx context.Context, req *v1.CreateHubRequest) (*v1.CreateHubResponse, error) {
+	response, err := c.createHub.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteHub calls perdure.admin.v1.AdminService.DeleteHub.
+func (c *adminServiceClient) DeleteHub(ctx context.Context, req *v1.DeleteHubRequest) (*v1.DeleteHubResponse, error) {
+	response, err := c.deleteHub.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetQueue calls perdure.admin.v1.AdminService.SetQueue.
+func (c *adminServiceClient) SetQueue(ctx context.Context, req *v1.SetQueueRequest) (*v1.SetQueueResponse, error) {
+	response, err := c.setQueue.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteQueue calls perdure.admin.v1.AdminService.DeleteQueue.
+func (c *adminServiceClient) DeleteQueue(ctx context.Context, req *v1.DeleteQueueRequest) (*v1.DeleteQueueResponse, error) {
+	response, err := c.deleteQueue.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetChange calls perdure.admin.v1.AdminService.GetChange.
+func (c *adminServiceClient) GetChange(ctx context.Context, req *v1.GetChangeRequest) (*v1.GetChangeResponse, error) {
+	response, err := c.getChange.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetBacklog calls perdure.admin.v1.AdminService.GetBacklog.
+func (c *adminServiceClient) GetBacklog(ctx context.Context, req *v1.GetBacklogRequest) (*v1.GetBacklogResponse, error) {
+	response, err := c.getBacklog.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListWorkers calls perdure.admin.v1.AdminService.ListWorkers.
+func (c *adminServiceClient) ListWorkers(ctx context.Context, req *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error) {
+	response, err := c.listWorkers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetTaskUsage calls perdure.admin.v1.AdminService.GetTaskUsage.
+func (c *adminServiceClient) GetTaskUsage(ctx context.Context, req *v1.GetTaskUsageRequest) (*v1.GetTaskUsageResponse, error) {
+	response, err := c.getTaskUsage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetCaller calls perdure.admin.v1.AdminService.GetCaller.
+func (c *adminServiceClient) GetCaller(ctx context.Context, req *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
+	response, err := c.getCaller.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RevokeToken calls perdure.admin.v1.AdminService.RevokeToken.
+func (c *adminServiceClient) RevokeToken(ctx context.Context, req *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
+	response, err := c.revokeToken.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListRevocations calls perdure.admin.v1.AdminService.ListRevocations.
+func (c *adminServiceClient) ListRevocations(ctx context.Context, req *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error) {
+	response, err := c.listRevocations.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListInstances calls perdure.admin.v1.AdminService.ListInstances.
+func (c *adminServiceClient) ListInstances(ctx context.Context, req *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error) {
+	response, err := c.listInstances.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetInstance calls perdure.admin.v1.AdminService.GetInstance.
+func (c *adminServiceClient) GetInstance(ctx context.Context, req *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error) {
+	response, err := c.getInstance.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetHistory calls perdure.admin.v1.AdminService.GetHistory.
+func (c *adminServiceClient) GetHistory(ctx context.Context, req *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error) {
+	response, err := c.getHistory.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// StartInstance calls perdure.admin.v1.AdminService.StartInstance.
+func (c *adminServiceClient) StartInstance(ctx context.Context, req *v1.StartInstanceRequest) (*v1.StartInstanceResponse, error) {
+	response, err := c.startInstance.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RaiseEvent calls perdure.admin.v1.AdminService.RaiseEvent.
+func (c *adminServiceClient) RaiseEvent(ctx context.Context, req *v1.RaiseEventRequest) (*v1.RaiseEventResponse, error) {
+	response, err := c.raiseEvent.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SteerInstance calls perdure.admin.v1.AdminService.SteerInstance.
+func (c *adminServiceClient) SteerInstance(ctx context.Context, req *v1.SteerInstanceRequest) (*v1.SteerInstanceResponse, error) {
+	response, err := c.steerInstance.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RestartInstance calls perdure.admin.v1.AdminService.RestartInstance.
+func (c *adminServiceClient) RestartInstance(ctx context.Context, req *v1.RestartInstanceRequest) (*v1.RestartInstanceResponse, error) {
+	response, err := c.restartInstance.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PurgeInstances calls perdure.admin.v1.AdminService.PurgeInstances.
+func (c *adminServiceClient) PurgeInstances(ctx context.Context, req *v1.PurgeInstancesRequest) (*v1.PurgeInstancesResponse, error) {
+	response, err := c.purgeInstances.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListEntities calls perdure.admin.v1.AdminService.ListEntities.
+func (c *adminServiceClient) ListEntities(ctx context.Context, req *v1.ListEntitiesRequest) (*v1.ListEntitiesResponse, error) {
+	response, err := c.listEntities.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetEntity calls perdure.admin.v1.AdminService.GetEntity.
+func (c *adminServiceClient) GetEntity(ctx context.Context, req *v1.GetEntityRequest) (*v1.GetEntityResponse, error) {
+	response, err := c.getEntity.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SignalEntity calls perdure.admin.v1.AdminService.SignalEntity.
+func (c *adminServiceClient) SignalEntity(ctx context.Context, req *v1.SignalEntityRequest) (*v1.SignalEntityResponse, error) {
+	response, err := c.signalEntity.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ExplainInstance calls perdure.admin.v1.AdminService.ExplainInstance.
 func (c *adminServiceClient) ExplainInstance(ctx context.Context, req *v1.ExplainInstanceRequest) (*v1.ExplainInstanceResponse, error) {
 	response, err := c.explainInstance.CallUnary(ctx, connect.NewRequest(req))
@@ -126,6 +679,38 @@ type AdminServiceHandler interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Starts to drain a member. It has gone when GetStatus no longer lists it.
 	RemoveNode(context.Context, *v1.RemoveNodeRequest) (*v1.RemoveNodeResponse, error)
+	ListSchedulers(context.Context, *v1.ListSchedulersRequest) (*v1.ListSchedulersResponse, error)
+	GetScheduler(context.Context, *v1.GetSchedulerRequest) (*v1.GetSchedulerResponse, error)
+	SetScheduler(context.Context, *v1.SetSchedulerRequest) (*v1.SetSchedulerResponse, error)
+	// Refuses a scheduler that has hubs.
+	DeleteScheduler(context.Context, *v1.DeleteSchedulerRequest) (*v1.DeleteSchedulerResponse, error)
+	ListHubs(context.Context, *v1.ListHubsRequest) (*v1.ListHubsResponse, error)
+	GetHub(context.Context, *v1.GetHubRequest) (*v1.GetHubResponse, error)
+	CreateHub(context.Context, *v1.CreateHubRequest) (*v1.CreateHubResponse, error)
+	// Deletes its queues, instances and entities too.
+	DeleteHub(context.Context, *v1.DeleteHubRequest) (*v1.DeleteHubResponse, error)
+	SetQueue(context.Context, *v1.SetQueueRequest) (*v1.SetQueueResponse, error)
+	// Its waiting work takes the hub's normal routing.
+	DeleteQueue(context.Context, *v1.DeleteQueueRequest) (*v1.DeleteQueueResponse, error)
+	// Waits a moment for a change to come into force, and says whether it has.
+	GetChange(context.Context, *v1.GetChangeRequest) (*v1.GetChangeResponse, error)
+	GetBacklog(context.Context, *v1.GetBacklogRequest) (*v1.GetBacklogResponse, error)
+	ListWorkers(context.Context, *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error)
+	GetTaskUsage(context.Context, *v1.GetTaskUsageRequest) (*v1.GetTaskUsageResponse, error)
+	GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error)
+	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
+	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)
+	ListInstances(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error)
+	GetInstance(context.Context, *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error)
+	GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error)
+	StartInstance(context.Context, *v1.StartInstanceRequest) (*v1.StartInstanceResponse, error)
+	RaiseEvent(context.Context, *v1.RaiseEventRequest) (*v1.RaiseEventResponse, error)
+	SteerInstance(context.Context, *v1.SteerInstanceRequest) (*v1.SteerInstanceResponse, error)
+	RestartInstance(context.Context, *v1.RestartInstanceRequest) (*v1.RestartInstanceResponse, error)
+	PurgeInstances(context.Context, *v1.PurgeInstancesRequest) (*v1.PurgeInstancesResponse, error)
+	ListEntities(context.Context, *v1.ListEntitiesRequest) (*v1.ListEntitiesResponse, error)
+	GetEntity(context.Context, *v1.GetEntityRequest) (*v1.GetEntityResponse, error)
+	SignalEntity(context.Context, *v1.SignalEntityRequest) (*v1.SignalEntityResponse, error)
 	// Says what an instance or an entity is waiting for.
 	ExplainInstance(context.Context, *v1.ExplainInstanceRequest) (*v1.ExplainInstanceResponse, error)
 }
@@ -149,6 +734,174 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("RemoveNode")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceListSchedulersHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListSchedulersProcedure,
+		svc.ListSchedulers,
+		connect.WithSchema(adminServiceMethods.ByName("ListSchedulers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetSchedulerHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetSchedulerProcedure,
+		svc.GetScheduler,
+		connect.WithSchema(adminServiceMethods.ByName("GetScheduler")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceSetSchedulerHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceSetSchedulerProcedure,
+		svc.SetScheduler,
+		connect.WithSchema(adminServiceMethods.ByName("SetScheduler")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceDeleteSchedulerHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceDeleteSchedulerProcedure,
+		svc.DeleteScheduler,
+		connect.WithSchema(adminServiceMethods.ByName("DeleteScheduler")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListHubsHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListHubsProcedure,
+		svc.ListHubs,
+		connect.WithSchema(adminServiceMethods.ByName("ListHubs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetHubHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetHubProcedure,
+		svc.GetHub,
+		connect.WithSchema(adminServiceMethods.ByName("GetHub")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceCreateHubHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceCreateHubProcedure,
+		svc.CreateHub,
+		connect.WithSchema(adminServiceMethods.ByName("CreateHub")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceDeleteHubHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceDeleteHubProcedure,
+		svc.DeleteHub,
+		connect.WithSchema(adminServiceMethods.ByName("DeleteHub")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceSetQueueHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceSetQueueProcedure,
+		svc.SetQueue,
+		connect.WithSchema(adminServiceMethods.ByName("SetQueue")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceDeleteQueueHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceDeleteQueueProcedure,
+		svc.DeleteQueue,
+		connect.WithSchema(adminServiceMethods.ByName("DeleteQueue")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetChangeHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetChangeProcedure,
+		svc.GetChange,
+		connect.WithSchema(adminServiceMethods.ByName("GetChange")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetBacklogHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetBacklogProcedure,
+		svc.GetBacklog,
+		connect.WithSchema(adminServiceMethods.ByName("GetBacklog")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListWorkersHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListWorkersProcedure,
+		svc.ListWorkers,
+		connect.WithSchema(adminServiceMethods.ByName("ListWorkers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetTaskUsageHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetTaskUsageProcedure,
+		svc.GetTaskUsage,
+		connect.WithSchema(adminServiceMethods.ByName("GetTaskUsage")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetCallerHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetCallerProcedure,
+		svc.GetCaller,
+		connect.WithSchema(adminServiceMethods.ByName("GetCaller")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceRevokeTokenHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceRevokeTokenProcedure,
+		svc.RevokeToken,
+		connect.WithSchema(adminServiceMethods.ByName("RevokeToken")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListRevocationsHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListRevocationsProcedure,
+		svc.ListRevocations,
+		connect.WithSchema(adminServiceMethods.ByName("ListRevocations")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListInstancesHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListInstancesProcedure,
+		svc.ListInstances,
+		connect.WithSchema(adminServiceMethods.ByName("ListInstances")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetInstanceHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetInstanceProcedure,
+		svc.GetInstance,
+		connect.WithSchema(adminServiceMethods.ByName("GetInstance")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetHistoryHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetHistoryProcedure,
+		svc.GetHistory,
+		connect.WithSchema(adminServiceMethods.ByName("GetHistory")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceStartInstanceHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceStartInstanceProcedure,
+		svc.StartInstance,
+		connect.WithSchema(adminServiceMethods.ByName("StartInstance")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceRaiseEventHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceRaiseEventProcedure,
+		svc.RaiseEvent,
+		connect.WithSchema(adminServiceMethods.ByName("RaiseEvent")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceSteerInstanceHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceSteerInstanceProcedure,
+		svc.SteerInstance,
+		connect.WithSchema(adminServiceMethods.ByName("SteerInstance")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceRestartInstanceHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceRestartInstanceProcedure,
+		svc.RestartInstance,
+		connect.WithSchema(adminServiceMethods.ByName("RestartInstance")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServicePurgeInstancesHandler := connect.NewUnaryHandlerSimple(
+		AdminServicePurgeInstancesProcedure,
+		svc.PurgeInstances,
+		connect.WithSchema(adminServiceMethods.ByName("PurgeInstances")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListEntitiesHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListEntitiesProcedure,
+		svc.ListEntities,
+		connect.WithSchema(adminServiceMethods.ByName("ListEntities")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetEntityHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetEntityProcedure,
+		svc.GetEntity,
+		connect.WithSchema(adminServiceMethods.ByName("GetEntity")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceSignalEntityHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceSignalEntityProcedure,
+		svc.SignalEntity,
+		connect.WithSchema(adminServiceMethods.ByName("SignalEntity")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceExplainInstanceHandler := connect.NewUnaryHandlerSimple(
 		AdminServiceExplainInstanceProcedure,
 		svc.ExplainInstance,
@@ -161,6 +914,62 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceGetStatusHandler.ServeHTTP(w, r)
 		case AdminServiceRemoveNodeProcedure:
 			adminServiceRemoveNodeHandler.ServeHTTP(w, r)
+		case AdminServiceListSchedulersProcedure:
+			adminServiceListSchedulersHandler.ServeHTTP(w, r)
+		case AdminServiceGetSchedulerProcedure:
+			adminServiceGetSchedulerHandler.ServeHTTP(w, r)
+		case AdminServiceSetSchedulerProcedure:
+			adminServiceSetSchedulerHandler.ServeHTTP(w, r)
+		case AdminServiceDeleteSchedulerProcedure:
+			adminServiceDeleteSchedulerHandler.ServeHTTP(w, r)
+		case AdminServiceListHubsProcedure:
+			adminServiceListHubsHandler.ServeHTTP(w, r)
+		case AdminServiceGetHubProcedure:
+			adminServiceGetHubHandler.ServeHTTP(w, r)
+		case AdminServiceCreateHubProcedure:
+			adminServiceCreateHubHandler.ServeHTTP(w, r)
+		case AdminServiceDeleteHubProcedure:
+			adminServiceDeleteHubHandler.ServeHTTP(w, r)
+		case AdminServiceSetQueueProcedure:
+			adminServiceSetQueueHandler.ServeHTTP(w, r)
+		case AdminServiceDeleteQueueProcedure:
+			adminServiceDeleteQueueHandler.ServeHTTP(w, r)
+		case AdminServiceGetChangeProcedure:
+			adminServiceGetChangeHandler.ServeHTTP(w, r)
+		case AdminServiceGetBacklogProcedure:
+			adminServiceGetBacklogHandler.ServeHTTP(w, r)
+		case AdminServiceListWorkersProcedure:
+			adminServiceListWorkersHandler.ServeHTTP(w, r)
+		case AdminServiceGetTaskUsageProcedure:
+			adminServiceGetTaskUsageHandler.ServeHTTP(w, r)
+		case AdminServiceGetCallerProcedure:
+			adminServiceGetCallerHandler.ServeHTTP(w, r)
+		case AdminServiceRevokeTokenProcedure:
+			adminServiceRevokeTokenHandler.ServeHTTP(w, r)
+		case AdminServiceListRevocationsProcedure:
+			adminServiceListRevocationsHandler.ServeHTTP(w, r)
+		case AdminServiceListInstancesProcedure:
+			adminServiceListInstancesHandler.ServeHTTP(w, r)
+		case AdminServiceGetInstanceProcedure:
+			adminServiceGetInstanceHandler.ServeHTTP(w, r)
+		case AdminServiceGetHistoryProcedure:
+			adminServiceGetHistoryHandler.ServeHTTP(w, r)
+		case AdminServiceStartInstanceProcedure:
+			adminServiceStartInstanceHandler.ServeHTTP(w, r)
+		case AdminServiceRaiseEventProcedure:
+			adminServiceRaiseEventHandler.ServeHTTP(w, r)
+		case AdminServiceSteerInstanceProcedure:
+			adminServiceSteerInstanceHandler.ServeHTTP(w, r)
+		case AdminServiceRestartInstanceProcedure:
+			adminServiceRestartInstanceHandler.ServeHTTP(w, r)
+		case AdminServicePurgeInstancesProcedure:
+			adminServicePurgeInstancesHandler.ServeHTTP(w, r)
+		case AdminServiceListEntitiesProcedure:
+			adminServiceListEntitiesHandler.ServeHTTP(w, r)
+		case AdminServiceGetEntityProcedure:
+			adminServiceGetEntityHandler.ServeHTTP(w, r)
+		case AdminServiceSignalEntityProcedure:
+			adminServiceSignalEntityHandler.ServeHTTP(w, r)
 		case AdminServiceExplainInstanceProcedure:
 			adminServiceExplainInstanceHandler.ServeHTTP(w, r)
 		default:
@@ -178,6 +987,118 @@ func (UnimplementedAdminServiceHandler) GetStatus(context.Context, *v1.GetStatus
 
 func (UnimplementedAdminServiceHandler) RemoveNode(context.Context, *v1.RemoveNodeRequest) (*v1.RemoveNodeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.RemoveNode is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListSchedulers(context.Context, *v1.ListSchedulersRequest) (*v1.ListSchedulersResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListSchedulers is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetScheduler(context.Context, *v1.GetSchedulerRequest) (*v1.GetSchedulerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetScheduler is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) SetScheduler(context.Context, *v1.SetSchedulerRequest) (*v1.SetSchedulerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.SetScheduler is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) DeleteScheduler(context.Context, *v1.DeleteSchedulerRequest) (*v1.DeleteSchedulerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.DeleteScheduler is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListHubs(context.Context, *v1.ListHubsRequest) (*v1.ListHubsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListHubs is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetHub(context.Context, *v1.GetHubRequest) (*v1.GetHubResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetHub is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) CreateHub(context.Context, *v1.CreateHubRequest) (*v1.CreateHubResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.CreateHub is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) DeleteHub(context.Context, *v1.DeleteHubRequest) (*v1.DeleteHubResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.DeleteHub is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) SetQueue(context.Context, *v1.SetQueueRequest) (*v1.SetQueueResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.SetQueue is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) DeleteQueue(context.Context, *v1.DeleteQueueRequest) (*v1.DeleteQueueResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.DeleteQueue is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetChange(context.Context, *v1.GetChangeRequest) (*v1.GetChangeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetChange is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetBacklog(context.Context, *v1.GetBacklogRequest) (*v1.GetBacklogResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetBacklog is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListWorkers(context.Context, *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListWorkers is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetTaskUsage(context.Context, *v1.GetTaskUsageRequest) (*v1.GetTaskUsageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetTaskUsage is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetCaller is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.RevokeToken is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListRevocations is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListInstances(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListInstances is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetInstance(context.Context, *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetInstance is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetHistory is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) StartInstance(context.Context, *v1.StartInstanceRequest) (*v1.StartInstanceResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.StartInstance is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RaiseEvent(context.Context, *v1.RaiseEventRequest) (*v1.RaiseEventResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.RaiseEvent is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) SteerInstance(context.Context, *v1.SteerInstanceRequest) (*v1.SteerInstanceResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.SteerInstance is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RestartInstance(context.Context, *v1.RestartInstanceRequest) (*v1.RestartInstanceResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.RestartInstance is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) PurgeInstances(context.Context, *v1.PurgeInstancesRequest) (*v1.PurgeInstancesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.PurgeInstances is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListEntities(context.Context, *v1.ListEntitiesRequest) (*v1.ListEntitiesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListEntities is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetEntity(context.Context, *v1.GetEntityRequest) (*v1.GetEntityResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetEntity is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) SignalEntity(context.Context, *v1.SignalEntityRequest) (*v1.SignalEntityResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.SignalEntity is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) ExplainInstance(context.Context, *v1.ExplainInstanceRequest) (*v1.ExplainInstanceResponse, error) {
