@@ -43,9 +43,43 @@ var rules = map[string]Action{
 	taskHub + "CreateTaskHub": Manage,
 	taskHub + "DeleteTaskHub": Manage,
 
-	admin + "GetStatus":       Observe,
-	admin + "RemoveNode":      Manage,
+	admin + "GetStatus":  Observe,
+	admin + "RemoveNode": Manage,
+
+	// The lists show only what the caller may observe.
+	admin + "GetCaller":      Identify,
+	admin + "GetChange":      Identify,
+	admin + "ListSchedulers": Identify,
+	admin + "ListHubs":       Identify,
+
+	admin + "GetScheduler": Observe,
+	admin + "GetHub":       Observe,
+	admin + "GetBacklog":   Observe,
+	admin + "ListWorkers":  Observe,
+	admin + "GetTaskUsage": Observe,
+
+	admin + "SetScheduler":    Manage,
+	admin + "DeleteScheduler": Manage,
+	admin + "CreateHub":       Manage,
+	admin + "DeleteHub":       Manage,
+	admin + "SetQueue":        Manage,
+	admin + "DeleteQueue":     Manage,
+	admin + "RevokeToken":     Manage,
+	admin + "ListRevocations": Manage,
+
+	admin + "ListInstances":   Read,
+	admin + "GetInstance":     Read,
+	admin + "GetHistory":      Read,
 	admin + "ExplainInstance": Read,
+	admin + "ListEntities":    Read,
+	admin + "GetEntity":       Read,
+
+	admin + "StartInstance":   Write,
+	admin + "RaiseEvent":      Write,
+	admin + "SteerInstance":   Write,
+	admin + "RestartInstance": Write,
+	admin + "PurgeInstances":  Write,
+	admin + "SignalEntity":    Write,
 
 	pubSub + "GetPubSub":           Observe,
 	pubSub + "ListPubSubs":         Observe,

@@ -90,8 +90,7 @@ type Scheduler struct {
 	// The rest is kept for the resource manager.
 	Group         *ResourceGroup    `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
 	Location      string            `protobuf:"bytes,8,opt,name=location,proto3" json:"location,omitempty"`
-	Sku           string            `protobuf:"bytes,9,opt,name=sku,proto3" json:"sku,omitempty"`
-	Tags          map[string]string `protobuf:"bytes,10,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tags          map[string]string `protobuf:"bytes,9,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,13 +181,6 @@ func (x *Scheduler) GetLocation() string {
 	return ""
 }
 
-func (x *Scheduler) GetSku() string {
-	if x != nil {
-		return x.Sku
-	}
-	return ""
-}
-
 func (x *Scheduler) GetTags() map[string]string {
 	if x != nil {
 		return x.Tags
@@ -245,7 +237,7 @@ func (x *Allowlist) GetEntries() []string {
 type Retention struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rules []*Retention_Rule      `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
-	// There are no rules because the nodes' --retention applies.
+	// The scheduler has no policy of its own, and the rule shows the node's --retention.
 	NodeDefault   bool `protobuf:"varint,2,opt,name=node_default,json=nodeDefault,proto3" json:"node_default,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -527,8 +519,7 @@ type SetSchedulerRequest struct {
 	// A scheduler that has another group is refused.
 	Group         *ResourceGroup            `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
 	Location      *string                   `protobuf:"bytes,7,opt,name=location,proto3,oneof" json:"location,omitempty"`
-	Sku           *string                   `protobuf:"bytes,8,opt,name=sku,proto3,oneof" json:"sku,omitempty"`
-	Tags          *SetSchedulerRequest_Tags `protobuf:"bytes,9,opt,name=tags,proto3" json:"tags,omitempty"`
+	Tags          *SetSchedulerRequest_Tags `protobuf:"bytes,8,opt,name=tags,proto3" json:"tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -608,13 +599,6 @@ func (x *SetSchedulerRequest) GetGroup() *ResourceGroup {
 func (x *SetSchedulerRequest) GetLocation() string {
 	if x != nil && x.Location != nil {
 		return *x.Location
-	}
-	return ""
-}
-
-func (x *SetSchedulerRequest) GetSku() string {
-	if x != nil && x.Sku != nil {
-		return *x.Sku
 	}
 	return ""
 }
@@ -1698,7 +1682,7 @@ var File_perdure_admin_v1_resources_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_resources_proto_rawDesc = "" +
 	"\n" +
-	" perdure/admin/v1/resources.proto\x12\x10perdure.admin.v1\x1a\x1adurabletask/instance.proto\"\xc4\x03\n" +
+	" perdure/admin/v1/resources.proto\x12\x10perdure.admin.v1\x1a\x1adurabletask/instance.proto\"\xb2\x03\n" +
 	"\tScheduler\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x0ecapacity_units\x18\x02 \x01(\rR\rcapacityUnits\x129\n" +
@@ -1707,10 +1691,8 @@ const file_perdure_admin_v1_resources_proto_rawDesc = "" +
 	"\x04hubs\x18\x05 \x03(\tR\x04hubs\x12\x19\n" +
 	"\bin_force\x18\x06 \x01(\bR\ainForce\x125\n" +
 	"\x05group\x18\a \x01(\v2\x1f.perdure.admin.v1.ResourceGroupR\x05group\x12\x1a\n" +
-	"\blocation\x18\b \x01(\tR\blocation\x12\x10\n" +
-	"\x03sku\x18\t \x01(\tR\x03sku\x129\n" +
-	"\x04tags\x18\n" +
-	" \x03(\v2%.perdure.admin.v1.Scheduler.TagsEntryR\x04tags\x1a7\n" +
+	"\blocation\x18\b \x01(\tR\blocation\x129\n" +
+	"\x04tags\x18\t \x03(\v2%.perdure.admin.v1.Scheduler.TagsEntryR\x04tags\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"%\n" +
@@ -1734,7 +1716,7 @@ const file_perdure_admin_v1_resources_proto_rawDesc = "" +
 	"\x13GetSchedulerRequest\x12\x1c\n" +
 	"\tscheduler\x18\x01 \x01(\tR\tscheduler\"Q\n" +
 	"\x14GetSchedulerResponse\x129\n" +
-	"\tscheduler\x18\x01 \x01(\v2\x1b.perdure.admin.v1.SchedulerR\tscheduler\"\xe7\x04\n" +
+	"\tscheduler\x18\x01 \x01(\v2\x1b.perdure.admin.v1.SchedulerR\tscheduler\"\xc8\x04\n" +
 	"\x13SetSchedulerRequest\x12\x1c\n" +
 	"\tscheduler\x18\x01 \x01(\tR\tscheduler\x12-\n" +
 	"\x04mode\x18\x02 \x01(\x0e2\x19.perdure.admin.v1.SetModeR\x04mode\x12*\n" +
@@ -1742,17 +1724,15 @@ const file_perdure_admin_v1_resources_proto_rawDesc = "" +
 	"\tallowlist\x18\x04 \x01(\v2\x1b.perdure.admin.v1.AllowlistR\tallowlist\x129\n" +
 	"\tretention\x18\x05 \x01(\v2\x1b.perdure.admin.v1.RetentionR\tretention\x125\n" +
 	"\x05group\x18\x06 \x01(\v2\x1f.perdure.admin.v1.ResourceGroupR\x05group\x12\x1f\n" +
-	"\blocation\x18\a \x01(\tH\x01R\blocation\x88\x01\x01\x12\x15\n" +
-	"\x03sku\x18\b \x01(\tH\x02R\x03sku\x88\x01\x01\x12>\n" +
-	"\x04tags\x18\t \x01(\v2*.perdure.admin.v1.SetSchedulerRequest.TagsR\x04tags\x1a\x89\x01\n" +
+	"\blocation\x18\a \x01(\tH\x01R\blocation\x88\x01\x01\x12>\n" +
+	"\x04tags\x18\b \x01(\v2*.perdure.admin.v1.SetSchedulerRequest.TagsR\x04tags\x1a\x89\x01\n" +
 	"\x04Tags\x12H\n" +
 	"\x04tags\x18\x01 \x03(\v24.perdure.admin.v1.SetSchedulerRequest.Tags.TagsEntryR\x04tags\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
 	"\x0f_capacity_unitsB\v\n" +
-	"\t_locationB\x06\n" +
-	"\x04_sku\"\x87\x01\n" +
+	"\t_location\"\x87\x01\n" +
 	"\x14SetSchedulerResponse\x129\n" +
 	"\tscheduler\x18\x01 \x01(\v2\x1b.perdure.admin.v1.SchedulerR\tscheduler\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\bR\acreated\x12\x1a\n" +

@@ -399,7 +399,6 @@ type Scheduler struct {
 	ResourceGroup string            `protobuf:"bytes,9,opt,name=resource_group,json=resourceGroup,proto3" json:"resource_group,omitempty"`
 	Location      string            `protobuf:"bytes,10,opt,name=location,proto3" json:"location,omitempty"`
 	Tags          map[string]string `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Sku           string            `protobuf:"bytes,12,opt,name=sku,proto3" json:"sku,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -509,13 +508,6 @@ func (x *Scheduler) GetTags() map[string]string {
 		return x.Tags
 	}
 	return nil
-}
-
-func (x *Scheduler) GetSku() string {
-	if x != nil {
-		return x.Sku
-	}
-	return ""
 }
 
 type Allowlist struct {
@@ -851,7 +843,7 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"ShardRange\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x1d\n" +
 	"\n" +
-	"first_hash\x18\x02 \x01(\x06R\tfirstHash\"\x84\x04\n" +
+	"first_hash\x18\x02 \x01(\x06R\tfirstHash\"\xf2\x03\n" +
 	"\tScheduler\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
@@ -864,8 +856,7 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\x0eresource_group\x18\t \x01(\tR\rresourceGroup\x12\x1a\n" +
 	"\blocation\x18\n" +
 	" \x01(\tR\blocation\x129\n" +
-	"\x04tags\x18\v \x03(\v2%.perdure.store.v1.Scheduler.TagsEntryR\x04tags\x12\x10\n" +
-	"\x03sku\x18\f \x01(\tR\x03sku\x1a7\n" +
+	"\x04tags\x18\v \x03(\v2%.perdure.store.v1.Scheduler.TagsEntryR\x04tags\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"%\n" +

@@ -1,0 +1,85 @@
+// Package admin is the one management service, behind the CLI, the dashboard and the resource-manager face.
+//
+// Its methods take requests that have been admitted already, and return fault errors. A change is one catalog update,
+// so a request that fails changes nothing. Reads of resources include every change that was acknowledged before them.
+package admin
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/metering"
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
+	"github.com/perdure-dev/perdure/rpc/auth"
+)
+
+// Service implements adminv1connect.AdminServiceHandler.
+type Service struct {
+	adminv1connect.UnimplementedAdminServiceHandler
+
+	Catalog *catalog.Catalog
+	Meter   *metering.Meter
+	Gate    *auth.Gate
+	// InForce waits until every shard obeys a revision of the catalog.
+	InForce func(ctx context.Context, revision uint64) error
+	// Retention applies to a scheduler that has no policy.
+	Retention time.Duration
+
+	// enforced is the latest revision that is known to be in force.
+	enforced atomic.Uint64
+}
+
+// How long a call waits for a change to come into force: one that is about the change, and one that only shows it.
+const (
+	changeWait = 3 * time.Second
+	readWait   = 250 * time.Millisecond
+)
+
+// GetChange waits a moment for a change to come into force.
+func (s *Service) GetChange(ctx context.Context, req *adminv1.GetChangeRequest) (*adminv1.GetChangeResponse, error) {
+	view, err := s.Catalog.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if req.Revision > view.Revision {
+		return nil, fault.NotFound.Errorf("there has been no change %d", req.Revision)
+	}
+	return &adminv1.GetChangeResponse{InForce: s.awaitInForce(ctx, req.Revision, changeWait)}, nil
+}
+
+func (s *Service) awaitInForce(ctx context.Context, revision uint64, patience time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if !s.inForce(revision) && s.InForce(ctx, revision) != nil {
+		return false
+	}
+	for known := s.enforced.Load(); known < revision && !s.enforced.CompareAndSwap(known, revision); {
+		known = s.enforced.Load()
+	}
+	return true
+}
+
+func (s *Service) inForce(revision uint64) bool { return revision <= s.enforced.Load() }
+
+// current returns an up-to-date catalog, and brings what is known to be in force up to date with it.
+func (s *Service) current(ctx context.Context) (*catalog.View, error) {
+	view, err := s.Catalog.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var latest uint64
+	for _, scheduler := range view.Schedulers {
+		latest = max(latest, scheduler.Changed)
+		for _, hub := range scheduler.Hubs {
+			for _, queue := range hub.Queues {
+				latest = max(latest, queue.Changed)
+			}
+		}
+	}
+	s.awaitInForce(ctx, latest, readWait)
+	return view, nil
+}

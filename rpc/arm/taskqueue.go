@@ -1,0 +1,83 @@
+package arm
+
+import (
+	"net/http"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+	"github.com/perdure-dev/perdure/rpc/admin"
+)
+
+func showQueue(hub taskResource, queue *adminv1.Queue) taskResource {
+	properties := map[string]any{"provisioningState": provisioningState(queue.InForce)}
+	if queue.ActionsPerSecond > 0 {
+		properties["throughput"] = map[string]any{"actionsPerSecond": queue.ActionsPerSecond}
+	}
+	if queue.Paused {
+		properties["paused"] = true
+	}
+	return hub.child("taskQueues", queue.Name, properties)
+}
+
+func (t tasks) listQueues(r *request) (*reply, error) {
+	hub, parent, err := t.hub(r)
+	if err != nil {
+		return nil, asParent(err)
+	}
+	var shown []taskResource
+	for _, queue := range hub.Queues {
+		shown = append(shown, showQueue(parent, queue))
+	}
+	return list(shown)
+}
+
+func (t tasks) getQueue(r *request) (*reply, error) {
+	hub, parent, err := t.hub(r)
+	if err != nil {
+		return nil, asParent(err)
+	}
+	for _, queue := range hub.Queues {
+		if strings.EqualFold(queue.Name, r.PathValue("taskQueue")) {
+			return ok(showQueue(parent, queue))
+		}
+	}
+	return nil, fault.NotFound.Errorf("the hub %s has no queue %s", hub.Path, r.PathValue("taskQueue"))
+}
+
+func (t tasks) setQueue(r *request) (*reply, error) {
+	_, parent, err := t.hub(r)
+	if err != nil {
+		return nil, asParent(err)
+	}
+	change := &adminv1.SetQueueRequest{Hub: r.hubPath(), Queue: r.PathValue("taskQueue"), Mode: r.setMode()}
+	body := r.body("properties")
+	properties := body.get("properties").object("throughput", "paused", "provisioningState")
+	if throughput := properties.get("throughput").object("actionsPerSecond"); throughput.set() {
+		change.ActionsPerSecond = proto.Uint32(throughput.get("actionsPerSecond").integer(1, admin.MaxRate))
+	} else if throughput.present || r.Method == http.MethodPut {
+		change.ActionsPerSecond = proto.Uint32(0)
+	}
+	// A pause is an operator's act, and a deployment that knows nothing of it must not undo it.
+	if paused := properties.get("paused"); paused.set() {
+		change.Paused = proto.Bool(as[bool](paused, "true or false"))
+	}
+	if err := body.err(); err != nil {
+		return nil, err
+	}
+	set, err := t.service.SetQueue(r.ctx, change)
+	if err != nil {
+		return nil, err
+	}
+	return t.written(r, showQueue(parent, set.Queue), set.Created, set.Revision)
+}
+
+func (t tasks) deleteQueue(r *request) (*reply, error) {
+	if _, _, err := t.hub(r); err != nil {
+		return nil, asParent(err)
+	}
+	gone, err := t.service.DeleteQueue(r.ctx, &adminv1.DeleteQueueRequest{Hub: r.hubPath(), Queue: r.PathValue("taskQueue")})
+	return r.deleted(gone.GetRevision(), err)
+}
