@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
@@ -96,6 +97,18 @@ func (c *Cluster) Start() {
 		n.AwaitReady()
 	}
 	c.AwaitSettled()
+}
+
+// KillAll ends every running member with SIGKILL, at one moment.
+func (c *Cluster) KillAll() {
+	c.t.Helper()
+	running := c.Running()
+	for _, n := range running {
+		n.Signal(syscall.SIGKILL)
+	}
+	for _, n := range running {
+		_ = n.AwaitExit()
+	}
 }
 
 // Except returns the members other than n.

@@ -33,10 +33,7 @@ func (b *Bank) Transfer(ctx context.Context, client *worker.Client, id string) e
 	b.balances[pair[0]] -= sum
 	b.balances[pair[1]] += sum
 	b.mu.Unlock()
-	if err := client.StartOnce(ctx, id, "Transfer", fmt.Sprintln(accountID(pair[0]), accountID(pair[1]), sum)); err != nil {
-		return err
-	}
-	return worker.Retry(ctx, func() error { return expect(ctx, client, id, "moved") })
+	return runPatiently(ctx, client, id, "Transfer", fmt.Sprintln(accountID(pair[0]), accountID(pair[1]), sum), "moved")
 }
 
 // Audit fails t unless every account matches the books, which total zero, and ends unlocked. Finish the load first.

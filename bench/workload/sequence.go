@@ -11,7 +11,9 @@ import (
 // NewWorker returns a worker for this package's jobs. A caller may add functions of its own before running it.
 func NewWorker() *worker.Worker {
 	return &worker.Worker{
-		Orchestrators: map[string]worker.Orchestrator{"Sequence": sequence, "Transfer": transfer},
+		Orchestrators: map[string]worker.Orchestrator{
+			"Sequence": sequence, "Transfer": transfer, "Collect": collect, "Tick": ticker, "Parent": parent, "Child": child,
+		},
 		Activities: map[string]worker.Activity{
 			"Step": func(_ context.Context, input string) (string, error) { return input + "+", nil },
 		},
@@ -43,10 +45,14 @@ func W(ctx context.Context, client *worker.Client, id string) error {
 
 // PatientW is W for a client whose own node may be down: it repeats a call that meets an outage.
 func PatientW(ctx context.Context, client *worker.Client, id string) error {
-	if err := client.StartOnce(ctx, id, "Sequence", id); err != nil {
+	return runPatiently(ctx, client, id, "Sequence", id, id+"+++")
+}
+
+func runPatiently(ctx context.Context, client *worker.Client, id, name, input, want string) error {
+	if err := client.StartOnce(ctx, id, name, input); err != nil {
 		return err
 	}
-	return worker.Retry(ctx, func() error { return AwaitSequence(ctx, client, id) })
+	return worker.Retry(ctx, func() error { return expect(ctx, client, id, want) })
 }
 
 // AwaitSequence checks the output of a "Sequence" that was started with its id as its input.
