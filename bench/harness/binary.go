@@ -15,6 +15,9 @@ import (
 	"syscall"
 )
 
+// BuildTag, if set before the first node starts, is a build tag for the server.
+var BuildTag string
+
 // Binary returns the path of the server: $PERDURE_BIN, or else a build of this checkout that has the race
 // detector if the caller has it.
 func Binary(t T) string {
@@ -66,6 +69,9 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path, args := filepath.Join(root, "bin", "perdure-harness"), []string{"build", "-buildvcs=false"}
+	if BuildTag != "" {
+		path, args = path+"-"+BuildTag, append(args, "-tags", BuildTag)
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		path, args = path+"-race", append(args, "-race")
 	}

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -230,9 +231,12 @@ func (c *Cluster) memberFlags(n *Node) []string {
 	if len(c.Except(n)) > 0 {
 		seeds := make([]string, len(c.Nodes))
 		for i, member := range c.Nodes {
-			seeds[i] = member.GossipAddr()
+			seeds[i] = cmp.Or(member.GossipProxy, member.GossipAddr())
 		}
 		flags = append(flags, "--join", strings.Join(seeds, ","))
+	}
+	if n.PeerProxy != "" {
+		flags = append(flags, "--advertise-peer", n.PeerProxy, "--advertise-gossip", n.GossipProxy)
 	}
 	if n.founders > 0 {
 		flags = append(flags, "--bootstrap-expect", strconv.Itoa(n.founders))

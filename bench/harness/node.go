@@ -22,6 +22,10 @@ type Node struct {
 	Env []string
 	// Access says how to reach a node that was given TLS or authentication.
 	Access Access
+	// PeerProxy and GossipProxy, if set, are the addresses at which other members are told to find the node.
+	PeerProxy, GossipProxy string
+	// Evidence, if set, is a folder that gets the node's log and data when its T has failed.
+	Evidence string
 
 	t         T
 	dir       string
@@ -191,6 +195,11 @@ func (n *Node) release() {
 		n.t.Errorf("%s:\n%s", n.Name, fault)
 	}
 	if !n.t.Failed() {
+		Check(n.t, os.RemoveAll(n.dir))
+		return
+	}
+	if n.Evidence != "" {
+		Check(n.t, os.CopyFS(filepath.Join(n.Evidence, n.Name), os.DirFS(n.dir)))
 		Check(n.t, os.RemoveAll(n.dir))
 		return
 	}

@@ -59,11 +59,22 @@ func (n *Node) Get(ctx context.Context, path string) (int, string, error) {
 // AwaitReady waits until /readyz answers 200.
 func (n *Node) AwaitReady() {
 	n.t.Helper()
-	Eventually(n.t, n.Name+" to be ready", func() error {
+	n.awaitOK("/readyz")
+}
+
+// AwaitAlive waits until /healthz answers 200, which needs no quorum.
+func (n *Node) AwaitAlive() {
+	n.t.Helper()
+	n.awaitOK("/healthz")
+}
+
+func (n *Node) awaitOK(path string) {
+	n.t.Helper()
+	Eventually(n.t, path+" of "+n.Name, func() error {
 		if !n.Running() {
-			n.t.Fatalf("%s exited before it was ready", n.Name)
+			n.t.Fatalf("%s exited before %s answered", n.Name, path)
 		}
-		code, body, err := n.Get(n.t.Context(), "/readyz")
+		code, body, err := n.Get(n.t.Context(), path)
 		if err == nil && code != http.StatusOK {
 			return fmt.Errorf("%d %s", code, body)
 		}
