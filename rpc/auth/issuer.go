@@ -2,6 +2,7 @@ package auth
 
 import (
 	"crypto/rand"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 )
 
 const issuerName = "perdure"
+
+var ownID = regexp.MustCompile(`^` + idPrefix + `[0-9a-z]+-[2-7a-z]{16}$`)
 
 // Issuer makes and checks the cluster's own tokens, which are JWTs signed with the auth key.
 type Issuer struct{ secret []byte }
@@ -33,8 +36,8 @@ func (i *Issuer) Issue(subject string, grants []Grant, now time.Time, lifetime t
 	// The id carries the expiry, so that a revocation can be forgotten when its token has run out.
 	who.TokenID = idPrefix + strconv.FormatInt(who.Expires.Unix(), 36) + "-" + strings.ToLower(rand.Text()[:16])
 	token, err := i.sign(who)
-	if err == nil && len(token) > maxTokenBytes {
-		err = fault.Invalid.Errorf("the token would be longer than %d bytes; give it fewer roles, with wider scopes", maxTokenBytes)
+	if err == nil && (len(token) > maxTokenBytes || len(subject) > maxNameBytes) {
+		err = fault.Invalid.Errorf("a token has at most %d bytes and its subject %d; give it fewer roles, with wider scopes", maxTokenBytes, maxNameBytes)
 	}
 	return token, who, err
 }
@@ -80,10 +83,18 @@ func readUnverified(token string) (*jwt.RegisteredClaims, error) {
 	return said, nil
 }
 
-// TokenID returns the id of a token, without checking it. Any other text is taken to be an id already.
-func TokenID(tokenOrID string) string {
-	if said, err := readUnverified(tokenOrID); err == nil {
-		return said.ID
+// TokenID returns the id of a token, without checking the token. Given one of our ids, it returns that.
+// It refuses other text, since revoking a mistyped id would seem to succeed.
+func TokenID(tokenOrID string) (string, error) {
+	if ownID.MatchString(tokenOrID) {
+		return tokenOrID, nil
 	}
-	return tokenOrID
+	said, err := readUnverified(tokenOrID)
+	if err != nil {
+		return "", fault.Invalid.Errorf("that is neither a token nor the id of one, which starts with %s; a subject goes after --subject", idPrefix)
+	}
+	if said.ID == "" {
+		return "", fault.Invalid.Errorf("that token has no id; revoke its subject instead")
+	}
+	return said.ID, nil
 }

@@ -89,10 +89,10 @@ func (p *Provider) verify(ctx context.Context, token, claimedIssuer string) (*Id
 	if err != nil {
 		return nil, fault.Unauthenticated.Errorf("the token was refused: %.200s", strings.TrimPrefix(err.Error(), "oidc: "))
 	}
-	// Microsoft Entra names a principal by "oid" and a token by "uti".
+	// Microsoft Entra names a principal by "oid".
 	text := func(claim string) string { value, _ := said[claim].(string); return value }
 	who := &Identity{
-		Subject: cmp.Or(text("oid"), verified.Subject), TokenID: cmp.Or(text("jti"), text("uti")),
+		Subject: cmp.Or(text("oid"), verified.Subject), TokenID: text("jti"),
 		Issued: verified.IssuedAt, Expires: verified.Expiry,
 	}
 	who.Grants = append(knownGrants(listAt(said, p.RolesClaim)), p.grants[who.Subject]...)

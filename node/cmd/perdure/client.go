@@ -16,6 +16,7 @@ import (
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 )
 
@@ -32,6 +33,8 @@ type client struct {
 	// http sends the token with each request. With endpoint, it reaches the other services.
 	http     *http.Client
 	endpoint string
+	// hub is the value of --hub, for a command that has it.
+	hub string
 
 	token, caFile string
 	timeout       time.Duration
@@ -52,6 +55,16 @@ func remote(cmd *cobra.Command, run func(c *client, args []string) error) *cobra
 		}
 		defer c.http.CloseIdleConnections()
 		return c.explain(run(c, args))
+	})
+}
+
+// inHub is remote for a command that works within a hub.
+func inHub(cmd *cobra.Command, run func(c *client, args []string) error) *cobra.Command {
+	hub := cmd.Flags().String("hub", "default", "the task hub, as `HUB` or SCHEDULER/HUB")
+	_ = cmd.RegisterFlagCompletionFunc("hub", completer(hubNames).complete) // The flag exists.
+	return remote(cmd, func(c *client, args []string) error {
+		c.hub = *hub
+		return run(c, args)
 	})
 }
 
@@ -156,4 +169,15 @@ func (c *client) await(check func() (done bool, progress string, err error)) err
 			return errors.New("stopped waiting; the cluster carries on")
 		}
 	}
+}
+
+// awaitChange waits until every shard obeys a change.
+func (c *client) awaitChange(revision uint64) error {
+	return c.await(func() (bool, string, error) {
+		change, err := c.admin.GetChange(c.ctx, &adminv1.GetChangeRequest{Revision: revision})
+		if err != nil {
+			err = fmt.Errorf("the change is saved, but not known to be in force: %s", c.explain(err).Error())
+		}
+		return change.GetInForce(), "The change is saved. Waiting for every shard to obey it; `perdure status` shows any that is down.", err
+	})
 }

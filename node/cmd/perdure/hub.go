@@ -1,0 +1,123 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	dt "github.com/perdure-dev/perdure/proto/durabletask"
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+)
+
+func init() {
+	register("", func() *cobra.Command {
+		return group("hub", "Manage task hubs, named HUB or SCHEDULER/HUB",
+			hubCreateCommand(), hubListCommand(), hubShowCommand(), hubBacklogCommand(), hubWorkersCommand(), hubDeleteCommand())
+	})
+}
+
+func printHub(c *client, hub *adminv1.Hub) error {
+	return c.print(hub, func() {
+		mode := "None"
+		if c.token != "" {
+			mode = "ManagedIdentity"
+		}
+		c.fields("Hub", hub.Name, "Scheduler", hub.Scheduler, "Queues", namesOf(hub.Queues, (*adminv1.Queue).GetName),
+			"Connection string", fmt.Sprintf("Endpoint=%s;TaskHub=%s;Authentication=%s", c.endpoint, hub.Path, mode))
+	})
+}
+
+func hubCreateCommand() *cobra.Command {
+	return remote(&cobra.Command{
+		Use:     "create HUB",
+		Short:   "Create a hub, unless it exists, and print its connection string",
+		Example: "  perdure hub create orders\n  perdure hub create billing/invoices",
+	}, func(c *client, args []string) error {
+		made, err := c.admin.CreateHub(c.ctx, &adminv1.CreateHubRequest{Hub: args[0]})
+		if err != nil {
+			return err
+		}
+		if !made.Created {
+			c.note("The hub exists already.")
+		}
+		return printHub(c, made.Hub)
+	})
+}
+
+func hubListCommand() *cobra.Command {
+	return remote(&cobra.Command{Use: "list", Short: "List the hubs of every scheduler", Example: "  perdure hub list"}, func(c *client, _ []string) error {
+		list, err := c.admin.ListHubs(c.ctx, &adminv1.ListHubsRequest{})
+		if err != nil {
+			return err
+		}
+		return c.print(list, func() {
+			c.table("HUB,SCHEDULER,QUEUES", rowsOf(list.Hubs, func(hub *adminv1.Hub) []any {
+				return []any{hub.Path, hub.Scheduler, namesOf(hub.Queues, (*adminv1.Queue).GetName)}
+			}))
+		})
+	})
+}
+
+func hubShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show HUB", Short: "Show a hub and its connection string", Example: "  perdure hub show orders"}
+	return remote(completing(hubNames, cmd), func(c *client, args []string) error {
+		found, err := c.admin.GetHub(c.ctx, &adminv1.GetHubRequest{Hub: args[0]})
+		if err != nil {
+			return err
+		}
+		return printHub(c, found.Hub)
+	})
+}
+
+func hubBacklogCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "backlog HUB", Short: "Show a hub's unfinished work and its storage", Example: "  perdure hub backlog orders"}
+	return remote(completing(hubNames, cmd), func(c *client, args []string) error {
+		backlog, err := c.admin.GetBacklog(c.ctx, &adminv1.GetBacklogRequest{Hub: args[0]})
+		if err != nil {
+			return err
+		}
+		return c.print(backlog, func() {
+			c.table("KIND,NAME,VERSION,QUEUE TAG,ITEMS", rowsOf(backlog.Lanes, func(lane *adminv1.GetBacklogResponse_Lane) []any {
+				return []any{lane.Kind, lane.Name, lane.Version, lane.Queue, lane.Count}
+			}))
+			c.line("Stored: %s", showBytes(float64(backlog.StoredBytes)))
+		})
+	})
+}
+
+func hubWorkersCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "workers HUB", Short: "List a hub's workers, with their filters and busy slots", Example: "  perdure hub workers orders"}
+	return remote(completing(hubNames, cmd), func(c *client, args []string) error {
+		list, err := c.admin.ListWorkers(c.ctx, &adminv1.ListWorkersRequest{Hub: args[0]})
+		if err != nil {
+			return err
+		}
+		slots := func(s *adminv1.Worker_Slots) string { return fmt.Sprintf("%d/%d", s.GetBusy(), s.GetLimit()) }
+		return c.print(list, func() {
+			c.table("WORKER,NODE,CONNECTED,ORCHESTRATIONS,ACTIVITIES,ENTITIES,FILTERS", rowsOf(list.Workers, func(w *adminv1.Worker) []any {
+				return []any{w.Id, w.Node, w.Connected, slots(w.Orchestrations), slots(w.Activities), slots(w.Entities), clip(showFilters(w.Filters))}
+			}))
+		})
+	})
+}
+
+func showFilters(filters *dt.WorkItemFilters) string {
+	names := namesOf(filters.GetOrchestrations(), (*dt.OrchestrationFilter).GetName)
+	names = append(names, namesOf(filters.GetActivities(), (*dt.ActivityFilter).GetName)...)
+	return strings.Join(append(names, namesOf(filters.GetEntities(), (*dt.EntityFilter).GetName)...), ", ")
+}
+
+func hubDeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "delete HUB", Short: "Delete a hub with all its queues, instances and entities", Example: "  perdure hub delete orders"}
+	return remote(completing(hubNames, cmd), func(c *client, args []string) error {
+		gone, err := c.admin.DeleteHub(c.ctx, &adminv1.DeleteHubRequest{Hub: args[0]})
+		if err == nil {
+			err = c.awaitChange(gone.Revision)
+		}
+		if err != nil {
+			return err
+		}
+		return c.done(gone, "Deleted the hub %s.", args[0])
+	})
+}
