@@ -1,0 +1,148 @@
+package pubsub
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+)
+
+// prefix is the first segment of a path that names its instance.
+const prefix = "pubsub"
+
+var errNoRoute = fault.NotFound.Errorf("Web PubSub has nothing at this path")
+
+// Claims reports whether a request is for the data plane. Such a request must reach the server as it was sent:
+// names may hold escaped slashes and dots, which a router would clean away.
+func Claims(r *http.Request) bool {
+	path := "/" + strings.TrimLeft(r.URL.Path, "/") + "/"
+	return slices.ContainsFunc([]string{"/" + prefix + "/", "/client/", "/clients/", "/api/hubs/", "/api/health/", "/livetrace/"},
+		func(start string) bool { return strings.HasPrefix(path, start) })
+}
+
+// A call is a request whose instance has been found.
+type call struct {
+	*http.Request
+	instance *instance
+	// base is the path of the instance's endpoint, and path is the rest, in decoded segments.
+	base  string
+	path  []string
+	query url.Values
+}
+
+// splitURL decodes the path of a URL, whole or not, segment by segment. If the path names an instance,
+// that is taken off. Slashes that are doubled where an endpoint was joined to a path count as one.
+func splitURL(address string) (instance string, path []string, ok bool) {
+	address, _, _ = strings.Cut(address, "?")
+	if _, rest, absolute := strings.Cut(address, "://"); absolute && !strings.HasPrefix(address, "/") {
+		_, address, _ = strings.Cut(rest, "/")
+	}
+	if rest, named := strings.CutPrefix(strings.TrimLeft(address, "/"), prefix+"/"); named {
+		instance, address, _ = strings.Cut(rest, "/")
+	}
+	for segment := range strings.SplitSeq(strings.Trim(address, "/"), "/") {
+		decoded, err := url.PathUnescape(segment)
+		if err != nil || !utf8.ValidString(decoded) {
+			return "", nil, false
+		}
+		path = append(path, decoded)
+	}
+	return instance, path, true
+}
+
+func (s *Server) locate(r *http.Request) (*call, error) {
+	name, path, ok := splitURL(r.RequestURI)
+	// A semicolon is an ordinary character here. Dropping a filter that held one would send to everybody.
+	query, err := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "%3B"))
+	for _, values := range query {
+		ok = ok && utf8.ValidString(strings.Join(values, " "))
+	}
+	if !ok || err != nil {
+		return nil, fault.Invalid.Errorf("the URL must be UTF-8, properly percent-encoded")
+	}
+	c := &call{Request: r, base: "/" + prefix + "/" + name, path: path, query: query}
+	if name != "" {
+		c.instance, err = s.instance(r.Context(), name)
+		return c, err
+	}
+	if c.base = ""; c.is("api", "health") {
+		return c, nil
+	}
+	label := r.Host[:strings.IndexAny(r.Host+".", ".:")]
+	if c.instance, err = s.instance(r.Context(), label); fault.NotFound.Is(err) {
+		err = fault.NotFound.Errorf("this URL names no Web PubSub instance; use the endpoint /pubsub/NAME/, or a host name that starts with NAME")
+	}
+	return c, err
+}
+
+func (c *call) is(path ...string) bool { return slices.Equal(c.path, path) }
+
+func (c *call) within(path ...string) bool {
+	return len(c.path) >= len(path) && slices.Equal(c.path[:len(path)], path)
+}
+
+// last returns the last value of a query parameter.
+func (c *call) last(name string) string {
+	if values := c.query[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// endpoint is the instance's address as the caller knows it, with no final slash.
+func (c *call) endpoint() string { return Origin(c.Request) + c.base }
+
+// Origin returns the scheme and host by which a request's sender reached this node.
+func Origin(r *http.Request) string {
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+// A refusal has a status that no kind of fault stands for.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r *refusal) Error() string { return r.message }
+
+var statuses = map[fault.Kind]int{
+	fault.Invalid:         http.StatusBadRequest,
+	fault.Unauthenticated: http.StatusUnauthorized,
+	fault.Denied:          http.StatusForbidden,
+	fault.NotFound:        http.StatusNotFound,
+	fault.WrongState:      http.StatusConflict,
+	fault.Exhausted:       http.StatusTooManyRequests,
+	fault.Unavailable:     http.StatusServiceUnavailable,
+	fault.Uncertain:       http.StatusServiceUnavailable,
+}
+
+func statusOf(err error) int {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.status
+	}
+	return cmp.Or(statuses[fault.From(err).Kind], http.StatusInternalServerError)
+}
+
+// WriteError answers with an error in the data plane's format.
+func WriteError(w http.ResponseWriter, err error) {
+	status := statusOf(err)
+	code := "Error." + strings.ReplaceAll(http.StatusText(status), " ", "")
+	w.Header().Set("x-ms-error-code", code)
+	writeJSON(w, status, map[string]string{"code": code, "message": err.Error()})
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // The caller has gone.
+}

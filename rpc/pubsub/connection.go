@@ -1,0 +1,232 @@
+package pubsub
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/perdure-dev/perdure/cluster/broker"
+	"github.com/perdure-dev/perdure/cluster/metering"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+	"github.com/perdure-dev/perdure/rpc/pubsub/frame"
+	"github.com/perdure-dev/perdure/rpc/pubsub/socket"
+)
+
+const (
+	defaultKeepAlive = 20 * time.Second
+	// A socket is given up when this many pings in a row have had no answer.
+	unansweredPings = 2
+)
+
+// A connection is a client from its handshake to its end. A reliable one may outlive several sockets.
+//
+// The broker calls its Sink methods under its own lock, so nothing may call the broker under mu.
+type connection struct {
+	broker.Member
+	server  *Server
+	replica uint64
+	account *metering.Account
+	wire    *frame.Protocol
+	// hubName is spelled as the client spelled it. origin is the host that it asked for.
+	hubName, origin, address string
+	// token proves that a client that comes back is the same. It is empty unless the protocol is reliable.
+	token string
+	// target is the group to which a simple client's frames go, if they are not events.
+	target    string
+	noEcho    bool
+	keepAlive time.Duration
+	// ctx ends with the connection.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// greeted closes when the connected event is over, so that the disconnected event can follow it.
+	greeted chan struct{}
+	events  atomic.Uint64
+	// waiting means that the client's frames are not being read, through no fault of its own.
+	waiting atomic.Bool
+
+	// turn is held while a request runs, since an old socket's last one may outlast a recovery. It guards done.
+	turn sync.Mutex
+	done ackHistory
+
+	mu     sync.Mutex
+	socket *socket.Socket // Nil while a reliable connection waits for its client.
+	// timer is the socket's next ping or, without a socket, the end of the wait.
+	timer      *time.Timer
+	unanswered int
+	// held are the messages after the one numbered acknowledged, kept for a replay.
+	held         []*socket.Frame
+	heldBytes    int
+	acknowledged uint64
+	state        string
+	invocations  map[string]context.CancelFunc
+	ended        bool
+}
+
+func (c *connection) billOutbound(bytes uint64) {
+	c.account.Add(storev1.Measure_MEASURE_OUTBOUND_BYTES, bytes)
+}
+
+func (c *connection) billInbound(data []byte) {
+	c.account.Add(storev1.Measure_MEASURE_INBOUND_BYTES, uint64(len(data)))
+}
+
+// Deliver implements broker.Sink.
+func (c *connection) Deliver(m *broker.Message) {
+	f := c.wire.Message(m)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var sequence uint64
+	if c.wire.Reliable && !c.ended {
+		c.held, c.heldBytes = append(c.held, f), c.heldBytes+f.Cost()
+		if sequence = c.acknowledged + uint64(len(c.held)); c.heldBytes > socket.MaxQueuedBytes {
+			c.evict()
+		}
+	}
+	c.sendLocked(f, sequence)
+}
+
+// Dismiss implements broker.Sink.
+func (c *connection) Dismiss(reason string) {
+	c.end(ws.StatusNormalClosure, "Application server closed the connection. Reason: "+reason)
+}
+
+// Missed implements broker.Sink. Only a reliable connection was promised every message.
+func (c *connection) Missed() {
+	if c.wire.Reliable {
+		c.end(ws.StatusPolicyViolation, "Messages were lost between two nodes.")
+	}
+}
+
+func (c *connection) send(f *socket.Frame) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sendLocked(f, 0)
+}
+
+func (c *connection) sendLocked(f *socket.Frame, sequence uint64) {
+	if c.socket != nil && !c.socket.Send(f, sequence) {
+		c.evict()
+	}
+}
+
+func (c *connection) evict() {
+	if c.socket != nil {
+		c.socket.Discard()
+	}
+	c.endLocked(ws.StatusPolicyViolation, "The client is too slow: over 16 MiB of messages are waiting for it.")
+}
+
+func (c *connection) acknowledge(sequence uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for ; c.acknowledged < sequence && len(c.held) > 0; c.acknowledged++ {
+		c.heldBytes -= c.held[0].Cost()
+		c.held[0], c.held = nil, c.held[1:]
+	}
+	if len(c.held) == 0 {
+		c.held = nil
+	}
+}
+
+// attach gives the connection a new socket, on which a greeting and all unacknowledged messages wait.
+// It returns nil if the connection has ended. Otherwise the caller must serve the socket or report it lost.
+func (c *connection) attach() *socket.Socket {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ended {
+		return nil
+	}
+	return c.attachLocked()
+}
+
+func (c *connection) attachLocked() *socket.Socket {
+	if c.socket != nil {
+		c.socket.Abort()
+	}
+	s := socket.New(c.server.writers, c.billOutbound)
+	c.socket, c.unanswered = s, 0
+	c.setTimer(c.keepAlive, func() { c.ping(s) })
+	c.sendLocked(c.wire.Connected(c.ConnectionID, c.UserID, c.token), 0)
+	for i, f := range c.held {
+		c.sendLocked(f, c.acknowledged+uint64(i)+1)
+	}
+	return s
+}
+
+// setTimer replaces the timer. fire runs under mu, unless the timer has been replaced by then.
+func (c *connection) setTimer(after time.Duration, fire func()) {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(after, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.timer == timer && !c.ended {
+			fire()
+		}
+	})
+	c.timer = timer
+}
+
+func (c *connection) ping(s *socket.Socket) {
+	if c.unanswered++; s.Ping() || c.waiting.Load() {
+		c.unanswered = 0
+	}
+	if c.unanswered < unansweredPings {
+		c.timer.Reset(c.keepAlive)
+		return
+	}
+	c.loseLocked(s, ws.StatusGoingAway, "The client did not answer pings.")
+}
+
+// lose gives up a socket. A reliable connection then waits for its client to come back; any other ends.
+func (c *connection) lose(s *socket.Socket, code ws.StatusCode, reason string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.loseLocked(s, code, reason)
+}
+
+func (c *connection) loseLocked(s *socket.Socket, code ws.StatusCode, reason string) {
+	switch {
+	case c.socket != s:
+	case c.wire.Reliable:
+		s.Discard()
+		s.Close(nil, code, reason)
+		c.socket = nil
+		c.setTimer(c.server.RecoveryWindow, func() { c.endLocked(code, reason) })
+	default:
+		c.endLocked(code, reason)
+	}
+}
+
+// end closes the connection for good. Only its first call has any effect.
+func (c *connection) end(code ws.StatusCode, reason string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.endLocked(code, reason)
+}
+
+func (c *connection) endLocked(code ws.StatusCode, reason string) {
+	if c.ended {
+		return
+	}
+	if c.Hub != traceHub {
+		c.server.Meter.Release(c.replica)
+	}
+	if c.socket != nil {
+		c.socket.Close(c.wire.Disconnected(reason), code, reason)
+	}
+	c.ended, c.socket, c.held = true, nil, nil
+	c.timer.Stop()
+	c.cancel()
+	c.server.tasks.Go(func() {
+		defer c.server.forget(c)
+		<-c.greeted
+		c.server.Broker.Remove(&c.Member)
+		c.farewell(reason)
+	})
+}

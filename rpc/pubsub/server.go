@@ -1,0 +1,179 @@
+// Package pubsub serves Web PubSub's data plane: client WebSockets, the REST API and live trace.
+//
+// An instance's own keys guard it, so pages of any origin may connect. A connection belongs to the node that
+// accepted it, and is billed to the replica that this node served at the time. A client that recovers through
+// another node is tunnelled to that one, so nothing has to move and nothing can be lost on the way.
+package pubsub
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/broker"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/metering"
+	"github.com/perdure-dev/perdure/cluster/peer"
+	"github.com/perdure-dev/perdure/rpc/pubsub/socket"
+	"github.com/perdure-dev/perdure/rpc/pubsub/webhook"
+)
+
+// closingGrace is how long a node that stops waits for clients to hang up and for their last events to be taken.
+const closingGrace = 3 * time.Second
+
+var errStopping = fault.Unavailable.Errorf("this node is shutting down")
+
+// Config holds what the server needs of its node.
+type Config struct {
+	Network *peer.Network
+	Catalog *catalog.Catalog
+	Broker  *broker.Broker
+	Meter   *metering.Meter
+	// RecoveryWindow is how long a reliable connection outlives its socket.
+	RecoveryWindow time.Duration
+	Logger         *slog.Logger
+}
+
+// Server is one node's data plane.
+type Server struct {
+	Config
+	writers  *socket.Writers
+	webhooks *webhook.Client
+	index    atomic.Pointer[directory]
+	// ctx ends when the grace is over, and with it every socket and call.
+	ctx   context.Context
+	abort context.CancelFunc
+	// tasks counts each request and connection; other goroutines are started only under one of those.
+	tasks         sync.WaitGroup
+	notifications atomic.Int64
+	lastComplaint atomic.Int64
+
+	mu        sync.Mutex
+	stopping  bool
+	byReplica map[uint64]map[*connection]struct{}
+}
+
+// New returns a server, whose Run must be called.
+func New(cfg Config) *Server {
+	s := &Server{Config: cfg, writers: socket.NewWriters(), webhooks: webhook.NewClient(), byReplica: map[uint64]map[*connection]struct{}{}}
+	s.ctx, s.abort = context.WithCancel(context.Background())
+	cfg.Network.Handle(recoveryService, s.serveTunnel)
+	return s
+}
+
+// Run closes the connections of replicas that are deleted or out of messages. When ctx ends, it closes all.
+func (s *Server) Run(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-ticker.C:
+		case <-s.Catalog.Changed():
+		case <-ctx.Done():
+		}
+		s.sweep(ctx.Err() != nil)
+	}
+	impatience := time.AfterFunc(closingGrace, s.abort)
+	s.tasks.Wait()
+	impatience.Stop()
+	s.abort()
+	s.writers.Close()
+	s.webhooks.Close()
+}
+
+func (s *Server) sweep(stopping bool) {
+	s.mu.Lock()
+	s.stopping = stopping
+	replicas := slices.Collect(maps.Keys(s.byReplica))
+	s.mu.Unlock()
+	for _, replica := range replicas {
+		code, reason := ws.StatusPolicyViolation, ""
+		switch {
+		case stopping:
+			code, reason = ws.StatusGoingAway, "The node is shutting down."
+		case !s.directory().replicas[replica]:
+			reason = "The instance or replica has been deleted."
+		case s.Meter.Spent(replica):
+			reason = "The Free tier's messages for today are used up."
+		default:
+			continue
+		}
+		s.mu.Lock()
+		doomed := slices.Collect(maps.Keys(s.byReplica[replica]))
+		s.mu.Unlock()
+		for _, c := range doomed {
+			c.end(code, reason)
+		}
+	}
+}
+
+// enter begins a task, which must call s.tasks.Done. It reports false once the server is stopping.
+func (s *Server) enter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.stopping {
+		s.tasks.Add(1)
+	}
+	return !s.stopping
+}
+
+// track makes a connection a task of its own, until forget.
+func (s *Server) track(c *connection) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byReplica[c.replica] == nil {
+		s.byReplica[c.replica] = map[*connection]struct{}{}
+	}
+	s.byReplica[c.replica][c] = struct{}{}
+	s.tasks.Add(1)
+	return !s.stopping
+}
+
+func (s *Server) forget(c *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.byReplica[c.replica], c); len(s.byReplica[c.replica]) == 0 {
+		delete(s.byReplica, c.replica)
+	}
+	s.tasks.Done()
+}
+
+// ServeHTTP serves the requests for which Claims is true.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !s.enter() {
+		WriteError(w, errStopping)
+		return
+	}
+	defer s.tasks.Done()
+	call, err := s.locate(r)
+	switch {
+	case err != nil:
+	case call.is("api", "health"):
+	case call.within("api", "hubs"):
+		s.serveREST(w, call)
+	case call.within("client"):
+		err = s.serveClient(w, call)
+	case call.is("livetrace"):
+		err = s.serveTrace(w, call)
+	default:
+		err = errNoRoute
+	}
+	if err != nil {
+		WriteError(w, err)
+	}
+}
+
+// complain logs a failure of an application's, at most once a second.
+func (s *Server) complain(message string, attributes ...any) {
+	if now := time.Now().Unix(); s.lastComplaint.Swap(now) != now {
+		s.Logger.Warn(message, attributes...)
+	}
+}

@@ -1,0 +1,204 @@
+package socket
+
+import (
+	"encoding/binary"
+	"math"
+	"net"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// A batch takes no more frames once it is this large.
+	batchBytes = 64 << 10
+	// A body this large is written from where it lies, so that stalled sockets do not each hold a copy.
+	sharedBodyBytes = 32 << 10
+	// An empty queue keeps its array only if it is this small.
+	keptQueueLength = 32
+)
+
+var buffers = sync.Pool{New: func() any { return new(make([]byte, 0, batchBytes+sharedBodyBytes+frameOverhead)) }}
+
+// Writers write for all sockets, in the order in which those came to have something waiting.
+type Writers struct {
+	tasks sync.WaitGroup
+
+	mu     sync.Mutex
+	work   sync.Cond
+	ready  []*Socket // Each socket is in it about once.
+	closed bool
+}
+
+// NewWriters starts the writers. Close them once every socket has finished.
+func NewWriters() *Writers {
+	w := new(Writers)
+	w.work.L = &w.mu
+	// Senders write too when these fall behind, so they need not fill every core.
+	for range max(runtime.GOMAXPROCS(0)/2, 1) {
+		w.tasks.Go(w.run)
+	}
+	return w
+}
+
+// Close waits for all writing to end.
+func (w *Writers) Close() {
+	w.mu.Lock()
+	w.closed = true
+	w.work.Broadcast()
+	w.mu.Unlock()
+	w.tasks.Wait()
+}
+
+func (w *Writers) schedule(s *Socket) {
+	w.mu.Lock()
+	w.ready = append(w.ready, s)
+	w.mu.Unlock()
+	w.work.Signal()
+}
+
+func (w *Writers) run() {
+	var share [32]*Socket
+	for {
+		w.mu.Lock()
+		for len(w.ready) == 0 && !w.closed {
+			w.work.Wait()
+		}
+		n := copy(share[:], w.ready)
+		clear(w.ready[:n])
+		w.ready = w.ready[n:]
+		w.mu.Unlock()
+		if n == 0 {
+			return
+		}
+		for _, s := range share[:n] {
+			s.flush()
+		}
+		clear(share[:n])
+	}
+}
+
+// A batch is the bytes of whole frames: head, and then tail.
+type batch struct {
+	head, tail []byte
+	billed     int
+}
+
+// flush writes a batch if that can be done without waiting, and otherwise leaves it to a goroutine.
+func (s *Socket) flush() {
+	s.mu.Lock()
+	if s.state != scheduled {
+		s.mu.Unlock()
+		return
+	}
+	s.state = writing
+	if s.raw == nil {
+		s.mu.Unlock()
+		s.writers.tasks.Go(func() { s.drain(batch{}) })
+		return
+	}
+	buffer, _ := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	b := s.take(*buffer)
+	s.mu.Unlock()
+
+	if b.head = b.head[writeNow(s.raw, b.head):]; len(b.head)+len(b.tail) > 0 {
+		b.head = slices.Clone(b.head)
+		s.writers.tasks.Go(func() { s.drain(b) })
+		return
+	}
+	s.bill(uint64(b.billed))
+	s.rest()
+}
+
+// drain writes a batch and all that follows it, however long that takes.
+func (s *Socket) drain(b batch) {
+	buffer, _ := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	for more := true; more; {
+		for _, part := range [][]byte{b.head, b.tail} {
+			if len(part) == 0 {
+				continue
+			}
+			if _, err := s.conn.Write(part); err != nil {
+				s.Abort()
+				return
+			}
+		}
+		s.bill(uint64(b.billed))
+		s.mu.Lock()
+		if more = len(s.queue) > 0; more {
+			b = s.take(*buffer)
+		}
+		s.mu.Unlock()
+	}
+	s.rest()
+}
+
+// rest ends a spell of writing. After a close frame, it hangs up this side of the connection.
+func (s *Socket) rest() {
+	s.mu.Lock()
+	if s.state == writing {
+		s.state = idle
+		s.schedule()
+	}
+	done := s.state == idle && s.closing
+	s.mu.Unlock()
+	if done {
+		HangUp(s.conn)
+	}
+}
+
+// HangUp tells the other end of a connection that no more will be written.
+func HangUp(conn net.Conn) {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite() // The reader notices a broken connection.
+	}
+}
+
+// take moves frames from the queue into a batch that starts in buffer.
+func (s *Socket) take(buffer []byte) batch {
+	b, taken := batch{head: buffer}, 0
+	for ; taken < len(s.queue) && len(b.head) < batchBytes && b.tail == nil; taken++ {
+		f := s.queue[taken]
+		if s.queuedBytes -= f.Cost(); !f.Expires.IsZero() && time.Now().After(f.Expires) {
+			continue
+		}
+		b.billed += f.Billed
+		if b.head = f.appendHeader(b.head); len(f.Body) < sharedBodyBytes {
+			b.head = append(b.head, f.Body...)
+		} else {
+			b.tail = f.Body
+		}
+	}
+	clear(s.queue[:taken])
+	switch {
+	case taken < len(s.queue):
+		s.queue = s.queue[taken:]
+	case cap(s.queue) <= keptQueueLength:
+		s.queue = s.queue[:0]
+	default:
+		s.queue = nil
+	}
+	return b
+}
+
+// appendHeader appends all that goes before the frame's Body.
+func (f queued) appendHeader(dst []byte) []byte {
+	start := len(dst)
+	if f.Lead != nil {
+		dst = f.Lead(dst, f.sequence)
+	}
+	const final, length16, length64 = 0x80, 126, 127
+	header := append(make([]byte, 0, 10), final|byte(f.Op))
+	switch length := len(dst) - start + len(f.Body); {
+	case length < length16:
+		header = append(header, byte(length))
+	case length <= math.MaxUint16:
+		header = binary.BigEndian.AppendUint16(append(header, length16), uint16(length))
+	default:
+		header = binary.BigEndian.AppendUint64(append(header, length64), uint64(length))
+	}
+	return slices.Insert(dst, start, header...)
+}
