@@ -41,6 +41,8 @@ type ledger struct {
 	reign *replica.Reign
 	// holders belongs to the reign's loop.
 	holders map[string]*holder
+	// So does minute.
+	minute minute
 }
 
 func (m *Meter) lead(ctx context.Context, reign *replica.Reign) error {
@@ -72,6 +74,9 @@ func commit[T any](ctx context.Context, l *ledger, job func() (*T, error)) (*T, 
 func (l *ledger) merge(ctx context.Context, _ string, report *storev1.Tallies) (*emptypb.Empty, error) {
 	return commit(ctx, l, func() (*emptypb.Empty, error) {
 		for _, t := range report.Tallies {
+			if !report.Late {
+				l.notePeaks(t)
+			}
 			l.update(t, t.Source, meter.Counts.Latest)
 		}
 		return &emptypb.Empty{}, nil

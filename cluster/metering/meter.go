@@ -53,6 +53,8 @@ type Meter struct {
 	recorder *recorder
 	slots    slots
 	ledger   atomic.Pointer[ledger]
+	// late is set while this node holds counts that it failed to report.
+	late atomic.Bool
 
 	report    *peer.Method[*storev1.Tallies, *emptypb.Empty]
 	outside   *peer.Method[*peerv1.OutsideUsage, *peerv1.OutsideReceipt]
@@ -69,6 +71,7 @@ func New(cfg Config) (*Meter, error) {
 		return nil, err
 	}
 	m := &Meter{cfg: cfg, recorder: recorder}
+	m.late.Store(len(recorder.unsent().Tallies) > 0)
 	m.slots = slots{boot: rand.Uint64(), held: map[uint64]uint32{}, changed: true, wake: make(chan struct{}, 1)}
 	m.report = onLeader(m, "meter.report", (*ledger).merge)
 	m.outside = onLeader(m, "meter.outside", (*ledger).addOutside)
@@ -151,7 +154,9 @@ func (m *Meter) Flush(ctx context.Context) error {
 	if len(unsent.Tallies) == 0 {
 		return nil
 	}
-	if _, err := ask(ctx, m, m.report, unsent); err != nil {
+	unsent.Late = m.late.Load()
+	_, err := ask(ctx, m, m.report, unsent)
+	if m.late.Store(err != nil); err != nil {
 		return err
 	}
 	m.recorder.confirm(unsent)

@@ -33,6 +33,7 @@ type Provider struct {
 	ProviderSettings
 	grants map[string][]Grant
 	client *http.Client
+	logger *slog.Logger
 
 	mu       sync.Mutex
 	verifier *oidc.IDTokenVerifier
@@ -43,7 +44,7 @@ type Provider struct {
 const providerPause = time.Second
 
 // NewProvider checks the settings.
-func NewProvider(settings ProviderSettings) (*Provider, error) {
+func NewProvider(settings ProviderSettings, logger *slog.Logger) (*Provider, error) {
 	if settings.Issuer == "" || settings.Audience == "" {
 		return nil, errors.New("--oidc-issuer and --oidc-audience go together")
 	}
@@ -51,7 +52,7 @@ func NewProvider(settings ProviderSettings) (*Provider, error) {
 	if err != nil || issuer.Host == "" || (issuer.Scheme != "https" && (issuer.Scheme != "http" || !isLoopback(issuer.Hostname()))) {
 		return nil, fmt.Errorf("--oidc-issuer must be an https URL, or http on loopback, and not %q", settings.Issuer)
 	}
-	p := &Provider{ProviderSettings: settings, grants: map[string][]Grant{}}
+	p := &Provider{ProviderSettings: settings, logger: logger, grants: map[string][]Grant{}}
 	p.client = &http.Client{Timeout: 5 * time.Second, Transport: &pacedTransport{last: map[string]time.Time{}}}
 	for _, pair := range settings.Grants {
 		split := strings.LastIndex(pair, "=")
@@ -107,7 +108,7 @@ func (p *Provider) discover(ctx context.Context) (*oidc.IDTokenVerifier, error) 
 			p.verifier = found.Verifier(&oidc.Config{ClientID: p.Audience})
 		} else {
 			p.failed = time.Now()
-			slog.Warn("cannot read the identity provider's configuration", "issuer", p.Issuer, "error", err)
+			p.logger.Warn("cannot read the identity provider's configuration", "issuer", p.Issuer, "error", err)
 		}
 	}
 	if p.verifier == nil {

@@ -35,6 +35,9 @@ const (
 	Measure_MEASURE_REFUSED_STARTS Measure = 5
 	// A level, not a sum: a day keeps the highest that anyone saw.
 	Measure_MEASURE_PEAK_STORED_BYTES Measure = 6
+	// The most in one minute, over all nodes. The metering shard derives them. Starts include those refused.
+	Measure_MEASURE_PEAK_WORK_ITEMS Measure = 7
+	Measure_MEASURE_PEAK_STARTS     Measure = 8
 )
 
 // Enum value maps for Measure.
@@ -47,6 +50,8 @@ var (
 		4: "MEASURE_STARTS",
 		5: "MEASURE_REFUSED_STARTS",
 		6: "MEASURE_PEAK_STORED_BYTES",
+		7: "MEASURE_PEAK_WORK_ITEMS",
+		8: "MEASURE_PEAK_STARTS",
 	}
 	Measure_value = map[string]int32{
 		"MEASURE_UNSPECIFIED":       0,
@@ -56,6 +61,8 @@ var (
 		"MEASURE_STARTS":            4,
 		"MEASURE_REFUSED_STARTS":    5,
 		"MEASURE_PEAK_STORED_BYTES": 6,
+		"MEASURE_PEAK_WORK_ITEMS":   7,
+		"MEASURE_PEAK_STARTS":       8,
 	}
 )
 
@@ -158,8 +165,10 @@ func (x *Tally) GetCounts() []uint64 {
 }
 
 type Tallies struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tallies       []*Tally               `protobuf:"bytes,1,rep,name=tallies,proto3" json:"tallies,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Tallies []*Tally               `protobuf:"bytes,1,rep,name=tallies,proto3" json:"tallies,omitempty"`
+	// It may hold more than the last few seconds, since the sender's previous report did not arrive.
+	Late          bool `protobuf:"varint,2,opt,name=late,proto3" json:"late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -199,6 +208,13 @@ func (x *Tallies) GetTallies() []*Tally {
 		return x.Tallies
 	}
 	return nil
+}
+
+func (x *Tallies) GetLate() bool {
+	if x != nil {
+		return x.Late
+	}
+	return false
 }
 
 // Allocation is an account's capacity from one moment until its next allocation.
@@ -412,9 +428,10 @@ const file_perdure_store_v1_meter_proto_rawDesc = "" +
 	"\aaccount\x18\x01 \x01(\x04R\aaccount\x12\x10\n" +
 	"\x03day\x18\x02 \x01(\rR\x03day\x12\x16\n" +
 	"\x06source\x18\x03 \x01(\tR\x06source\x12\x16\n" +
-	"\x06counts\x18\x04 \x03(\x04R\x06counts\"<\n" +
+	"\x06counts\x18\x04 \x03(\x04R\x06counts\"P\n" +
 	"\aTallies\x121\n" +
-	"\atallies\x18\x01 \x03(\v2\x17.perdure.store.v1.TallyR\atallies\"\xd0\x01\n" +
+	"\atallies\x18\x01 \x03(\v2\x17.perdure.store.v1.TallyR\atallies\x12\x12\n" +
+	"\x04late\x18\x02 \x01(\bR\x04late\"\xd0\x01\n" +
 	"\n" +
 	"Allocation\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x18\n" +
@@ -433,7 +450,7 @@ const file_perdure_store_v1_meter_proto_rawDesc = "" +
 	"\x04held\x18\x03 \x03(\v2!.perdure.store.v1.Slots.HeldEntryR\x04held\x1a7\n" +
 	"\tHeldEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01*\xc0\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01*\xf6\x01\n" +
 	"\aMeasure\x12\x17\n" +
 	"\x13MEASURE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16MEASURE_OUTBOUND_BYTES\x10\x01\x12\x19\n" +
@@ -441,7 +458,9 @@ const file_perdure_store_v1_meter_proto_rawDesc = "" +
 	"\x12MEASURE_WORK_ITEMS\x10\x03\x12\x12\n" +
 	"\x0eMEASURE_STARTS\x10\x04\x12\x1a\n" +
 	"\x16MEASURE_REFUSED_STARTS\x10\x05\x12\x1d\n" +
-	"\x19MEASURE_PEAK_STORED_BYTES\x10\x06B?Z=github.com/perdure-dev/perdure/proto/perdure/store/v1;storev1b\x06proto3"
+	"\x19MEASURE_PEAK_STORED_BYTES\x10\x06\x12\x1b\n" +
+	"\x17MEASURE_PEAK_WORK_ITEMS\x10\a\x12\x17\n" +
+	"\x13MEASURE_PEAK_STARTS\x10\bB?Z=github.com/perdure-dev/perdure/proto/perdure/store/v1;storev1b\x06proto3"
 
 var (
 	file_perdure_store_v1_meter_proto_rawDescOnce sync.Once
