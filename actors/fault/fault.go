@@ -63,3 +63,11 @@ func From(err error) Error {
 	classified.Message = err.Error()
 	return classified
 }
+
+// Harmless is for the error of a request that changes nothing, whose outcome therefore cannot be in doubt.
+func Harmless(err error) error {
+	if Uncertain.Is(err) {
+		return Unavailable.Errorf("%v", err)
+	}
+	return err
+}

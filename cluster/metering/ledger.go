@@ -136,7 +136,7 @@ func (l *ledger) statement(ctx context.Context, _ string, req *peerv1.StatementR
 		return nil, err
 	}
 	statement := new(storev1.Statement)
-	return statement, l.reign.View(ctx, func(r replica.Reader) error {
+	return statement, l.reign.View(ctx, func(r replica.Snapshot) error {
 		accounts, prefix := slices.Clone(req.Accounts), allocationsKey(req.Resource)
 		for _, value := range r.Scan(prefix, replica.PrefixEnd(prefix)) {
 			if a := new(storev1.Allocation); replica.Decode(r, value, a) {

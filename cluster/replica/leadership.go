@@ -102,7 +102,8 @@ func (r *Replica) reign(ctx context.Context, e *engine, term uint64) error {
 	return r.store.use(func(db *pebble.DB) error {
 		g := &Reign{
 			replica: r, raft: e.Raft, term: term, stamp: r.store.progress.Load().stamp, stored: storeReader{source: db},
-			open: newBatch(), outcome: make(chan error, 1), jobs: make(chan func(), mailboxSize), ended: make(chan struct{}),
+			open: newBatch(), outcome: make(chan error, 1), jobs: make(chan func(), mailboxSize),
+			wake: make(chan struct{}, 1), ended: make(chan struct{}),
 		}
 		r.reigning.Store(true)
 		defer r.reigning.Store(false)

@@ -22,6 +22,13 @@ type Reader interface {
 	Fail(err error)
 }
 
+// Snapshot is a Reader of one moment.
+type Snapshot interface {
+	Reader
+	// ScanBack is Scan from the last key to the first.
+	ScanBack(from, to string) iter.Seq2[string, []byte]
+}
+
 // Load decodes a key's value into message, and reports whether there was one.
 func Load(r Reader, key string, message proto.Message) bool {
 	value := r.Get(key)
@@ -72,6 +79,14 @@ func (r *storeReader) Get(key string) []byte {
 }
 
 func (r *storeReader) Scan(from, to string) iter.Seq2[string, []byte] {
+	return r.scan(from, to, (*pebble.Iterator).First, (*pebble.Iterator).Next)
+}
+
+func (r *storeReader) ScanBack(from, to string) iter.Seq2[string, []byte] {
+	return r.scan(from, to, (*pebble.Iterator).Last, (*pebble.Iterator).Prev)
+}
+
+func (r *storeReader) scan(from, to string, first, next func(*pebble.Iterator) bool) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		if from >= to {
 			return
@@ -82,7 +97,7 @@ func (r *storeReader) Scan(from, to string) iter.Seq2[string, []byte] {
 			return
 		}
 		defer func() { r.Fail(it.Close()) }()
-		for ok := it.First(); ok; ok = it.Next() {
+		for ok := first(it); ok; ok = next(it) {
 			value, err := it.ValueAndErr()
 			if r.Fail(err); err != nil || !yield(string(it.Key()), value) {
 				return

@@ -24,7 +24,7 @@ var errSkipped = errors.New("the batch was computed on a state that has been rep
 // writes gather in the open batch while the sealed one commits. The first batch that fails ends the reign,
 // and with it everything that its user kept in memory.
 //
-// Group, Do, Post and View may be called from anywhere; all else only on the loop, or before it starts.
+// Group, Do, Post, Wake and View may be called from anywhere; all else only on the loop, or before it starts.
 type Reign struct {
 	replica *Replica
 	raft    *raft.Raft
@@ -35,7 +35,7 @@ type Reign struct {
 	open, sealed *batch
 	outcome      chan error
 	jobs         chan func()
-	ended        chan struct{}
+	wake, ended  chan struct{}
 }
 
 // Hooks let a reign's user act without being asked. Both are optional.
@@ -56,6 +56,14 @@ func (g *Reign) After(fn func(error)) { g.open.waiters = append(g.open.waiters, 
 // Full reports whether the open batch is large enough that optional work should wait for the next.
 func (g *Reign) Full() bool {
 	return g.open.bytes >= fullBatchBytes || len(g.open.writes) >= fullBatchWrites
+}
+
+// Wake has the loop run its Tick soon. It never blocks.
+func (g *Reign) Wake() {
+	select {
+	case g.wake <- struct{}{}:
+	default:
+	}
 }
 
 // Post queues a job for the loop. The job may never run if the reign ends.
@@ -107,7 +115,7 @@ func (g *Reign) Await(ctx context.Context, result <-chan error) error {
 }
 
 // View runs fn, off the loop, on a snapshot that holds every write acknowledged before the call.
-func (g *Reign) View(ctx context.Context, fn func(Reader) error) error {
+func (g *Reign) View(ctx context.Context, fn func(Snapshot) error) error {
 	if err := g.Do(ctx, func() error { return nil }); err != nil {
 		return err
 	}
@@ -133,6 +141,7 @@ func (g *Reign) Run(ctx context.Context, hooks Hooks) error {
 		case job := <-jobs:
 			job()
 		case <-alarm.C:
+		case <-g.wake:
 		}
 		for n := len(g.jobs); n > 0 && !g.Full(); n-- {
 			(<-g.jobs)()

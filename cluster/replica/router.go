@@ -44,11 +44,7 @@ func (r *Router) Do(ctx context.Context, group string, attempt Attempt) error {
 
 // Read is Do for a request that changes nothing, and so is never Uncertain.
 func (r *Router) Read(ctx context.Context, group string, attempt Attempt) error {
-	err := r.Do(ctx, group, attempt)
-	if fault.Uncertain.Is(err) {
-		return fault.Unavailable.Errorf("%v", err)
-	}
-	return err
+	return fault.Harmless(r.Do(ctx, group, attempt))
 }
 
 // Persist is Do for an attempt that may rightly last: it gives up only when the group has had no leader for the timeout.

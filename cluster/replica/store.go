@@ -201,7 +201,7 @@ func (s *store) use(fn func(db *pebble.DB) error) error {
 	return fn(s.db)
 }
 
-func (s *store) view(fn func(Reader) error) error {
+func (s *store) view(fn func(Snapshot) error) error {
 	return s.use(func(db *pebble.DB) error {
 		snapshot := db.NewSnapshot()
 		defer snapshot.Close()

@@ -27,9 +27,11 @@ const (
 type NodeNews struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only in the first message.
-	Attach        *Attach  `protobuf:"bytes,1,opt,name=attach,proto3" json:"attach,omitempty"`
-	Claims        []*Claim `protobuf:"bytes,2,rep,name=claims,proto3" json:"claims,omitempty"`
-	Losses        []*Loss  `protobuf:"bytes,3,rep,name=losses,proto3" json:"losses,omitempty"`
+	Attach *Attach  `protobuf:"bytes,1,opt,name=attach,proto3" json:"attach,omitempty"`
+	Claims []*Claim `protobuf:"bytes,2,rep,name=claims,proto3" json:"claims,omitempty"`
+	Losses []*Loss  `protobuf:"bytes,3,rep,name=losses,proto3" json:"losses,omitempty"`
+	// The node is shutting down, and its workers may finish through another.
+	Leaving       bool `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -83,6 +85,13 @@ func (x *NodeNews) GetLosses() []*Loss {
 		return x.Losses
 	}
 	return nil
+}
+
+func (x *NodeNews) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
 }
 
 type Attach struct {
@@ -258,7 +267,9 @@ type ShardNews struct {
 	// Every claim is answered by an offer for its route, in the order of the claims.
 	Offers []*Offer `protobuf:"bytes,1,rep,name=offers,proto3" json:"offers,omitempty"`
 	// Leases that have ended.
-	Released      []uint64 `protobuf:"varint,2,rep,packed,name=released,proto3" json:"released,omitempty"`
+	Released []uint64 `protobuf:"varint,2,rep,packed,name=released,proto3" json:"released,omitempty"`
+	// Leases that their workers gave back.
+	Abandoned     []uint64 `protobuf:"varint,3,rep,packed,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +314,13 @@ func (x *ShardNews) GetOffers() []*Offer {
 func (x *ShardNews) GetReleased() []uint64 {
 	if x != nil {
 		return x.Released
+	}
+	return nil
+}
+
+func (x *ShardNews) GetAbandoned() []uint64 {
+	if x != nil {
+		return x.Abandoned
 	}
 	return nil
 }
@@ -433,11 +451,12 @@ var File_perdure_peer_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/peer/v1/dispatch.proto\x12\x0fperdure.peer.v1\x1a\x1bperdure/peer/v1/shard.proto\x1a\x1cperdure/store/v1/shard.proto\"\x9a\x01\n" +
+	"\x1eperdure/peer/v1/dispatch.proto\x12\x0fperdure.peer.v1\x1a\x1bperdure/peer/v1/shard.proto\x1a\x1cperdure/store/v1/shard.proto\"\xb4\x01\n" +
 	"\bNodeNews\x12/\n" +
 	"\x06attach\x18\x01 \x01(\v2\x17.perdure.peer.v1.AttachR\x06attach\x12.\n" +
 	"\x06claims\x18\x02 \x03(\v2\x16.perdure.peer.v1.ClaimR\x06claims\x12-\n" +
-	"\x06losses\x18\x03 \x03(\v2\x15.perdure.peer.v1.LossR\x06losses\"J\n" +
+	"\x06losses\x18\x03 \x03(\v2\x15.perdure.peer.v1.LossR\x06losses\x12\x18\n" +
+	"\aleaving\x18\x04 \x01(\bR\aleaving\"J\n" +
 	"\x06Attach\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12*\n" +
 	"\x04held\x18\x02 \x03(\v2\x16.perdure.peer.v1.TokenR\x04held\"u\n" +
@@ -447,10 +466,11 @@ const file_perdure_peer_v1_dispatch_proto_rawDesc = "" +
 	"\x0fstreams_history\x18\x03 \x01(\bR\x0estreamsHistory\"J\n" +
 	"\x04Loss\x12,\n" +
 	"\x05token\x18\x01 \x01(\v2\x16.perdure.peer.v1.TokenR\x05token\x12\x14\n" +
-	"\x05cause\x18\x02 \x01(\tR\x05cause\"W\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"u\n" +
 	"\tShardNews\x12.\n" +
 	"\x06offers\x18\x01 \x03(\v2\x16.perdure.peer.v1.OfferR\x06offers\x12\x1a\n" +
-	"\breleased\x18\x02 \x03(\x04R\breleased\"\xaf\x01\n" +
+	"\breleased\x18\x02 \x03(\x04R\breleased\x12\x1c\n" +
+	"\tabandoned\x18\x03 \x03(\x04R\tabandoned\"\xaf\x01\n" +
 	"\x05Offer\x12-\n" +
 	"\x05route\x18\x01 \x01(\v2\x17.perdure.store.v1.RouteR\x05route\x12\x1c\n" +
 	"\tavailable\x18\x02 \x01(\rR\tavailable\x12#\n" +

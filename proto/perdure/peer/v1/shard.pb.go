@@ -80,7 +80,9 @@ const (
 	Order_ORDER_UNSPECIFIED Order = 0
 	Order_ORDER_CREATED     Order = 1
 	Order_ORDER_COMPLETED   Order = 2
-	Order_ORDER_ID          Order = 3
+	Order_ORDER_NEWEST      Order = 3
+	// Entities, by id.
+	Order_ORDER_ENTITIES Order = 4
 )
 
 // Enum value maps for Order.
@@ -89,13 +91,15 @@ var (
 		0: "ORDER_UNSPECIFIED",
 		1: "ORDER_CREATED",
 		2: "ORDER_COMPLETED",
-		3: "ORDER_ID",
+		3: "ORDER_NEWEST",
+		4: "ORDER_ENTITIES",
 	}
 	Order_value = map[string]int32{
 		"ORDER_UNSPECIFIED": 0,
 		"ORDER_CREATED":     1,
 		"ORDER_COMPLETED":   2,
-		"ORDER_ID":          3,
+		"ORDER_NEWEST":      3,
+		"ORDER_ENTITIES":    4,
 	}
 )
 
@@ -359,13 +363,15 @@ type ShardResponse struct {
 	Instance *durabletask.OrchestrationState `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
 	Entity   *durabletask.EntityMetadata     `protobuf:"bytes,2,opt,name=entity,proto3" json:"entity,omitempty"`
 	// For a purge: how many went.
-	Count         uint32       `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
-	Rows          []*Row       `protobuf:"bytes,4,rep,name=rows,proto3" json:"rows,omitempty"`
-	History       *HistoryPage `protobuf:"bytes,5,opt,name=history,proto3" json:"history,omitempty"`
-	Inspection    *Inspection  `protobuf:"bytes,6,opt,name=inspection,proto3" json:"inspection,omitempty"`
-	Hubs          []*HubSurvey `protobuf:"bytes,7,rep,name=hubs,proto3" json:"hubs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Count      uint32       `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	Rows       []*Row       `protobuf:"bytes,4,rep,name=rows,proto3" json:"rows,omitempty"`
+	History    *HistoryPage `protobuf:"bytes,5,opt,name=history,proto3" json:"history,omitempty"`
+	Inspection *Inspection  `protobuf:"bytes,6,opt,name=inspection,proto3" json:"inspection,omitempty"`
+	Hubs       []*HubSurvey `protobuf:"bytes,7,rep,name=hubs,proto3" json:"hubs,omitempty"`
+	// For a survey: the revision of the catalog that the shard goes by.
+	CatalogRevision uint64 `protobuf:"varint,8,opt,name=catalog_revision,json=catalogRevision,proto3" json:"catalog_revision,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ShardResponse) Reset() {
@@ -445,6 +451,13 @@ func (x *ShardResponse) GetHubs() []*HubSurvey {
 		return x.Hubs
 	}
 	return nil
+}
+
+func (x *ShardResponse) GetCatalogRevision() uint64 {
+	if x != nil {
+		return x.CatalogRevision
+	}
+	return 0
 }
 
 type Get struct {
@@ -625,16 +638,18 @@ func (*Result_Abandoned) isResult_Outcome() {}
 
 // Names exactly what was handed out.
 type Token struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Shard         uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
-	Hub           uint64                 `protobuf:"varint,2,opt,name=hub,proto3" json:"hub,omitempty"`
-	Kind          v1.WorkKind            `protobuf:"varint,3,opt,name=kind,proto3,enum=perdure.store.v1.WorkKind" json:"kind,omitempty"`
-	Id            string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	Lease         uint64                 `protobuf:"varint,5,opt,name=lease,proto3" json:"lease,omitempty"`
-	Activity      uint64                 `protobuf:"varint,6,opt,name=activity,proto3" json:"activity,omitempty"`
-	Version       uint64                 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`
-	LastMail      uint64                 `protobuf:"varint,8,opt,name=last_mail,json=lastMail,proto3" json:"last_mail,omitempty"`
-	Time          int64                  `protobuf:"varint,9,opt,name=time,proto3" json:"time,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Shard    uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Hub      uint64                 `protobuf:"varint,2,opt,name=hub,proto3" json:"hub,omitempty"`
+	Kind     v1.WorkKind            `protobuf:"varint,3,opt,name=kind,proto3,enum=perdure.store.v1.WorkKind" json:"kind,omitempty"`
+	Id       string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	Lease    uint64                 `protobuf:"varint,5,opt,name=lease,proto3" json:"lease,omitempty"`
+	Activity uint64                 `protobuf:"varint,6,opt,name=activity,proto3" json:"activity,omitempty"`
+	Version  uint64                 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`
+	LastMail uint64                 `protobuf:"varint,8,opt,name=last_mail,json=lastMail,proto3" json:"last_mail,omitempty"`
+	Time     int64                  `protobuf:"varint,9,opt,name=time,proto3" json:"time,omitempty"`
+	// The work's place in its lane, which changes when it is given back.
+	Ticket        uint64 `protobuf:"varint,10,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,6 +747,13 @@ func (x *Token) GetTime() int64 {
 	return 0
 }
 
+func (x *Token) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
 type Purge struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Targets []*Purge_Target        `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
@@ -786,9 +808,10 @@ func (x *Purge) GetStrict() bool {
 }
 
 type Scan struct {
-	state    protoimpl.MessageState            `protogen:"open.v1"`
-	Order    Order                             `protobuf:"varint,1,opt,name=order,proto3,enum=perdure.peer.v1.Order" json:"order,omitempty"`
-	Entities bool                              `protobuf:"varint,2,opt,name=entities,proto3" json:"entities,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Order Order                  `protobuf:"varint,1,opt,name=order,proto3,enum=perdure.peer.v1.Order" json:"order,omitempty"`
+	// Empty: any. Compared in any letter case.
+	Name     string                            `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Statuses []durabletask.OrchestrationStatus `protobuf:"varint,3,rep,packed,name=statuses,proto3,enum=OrchestrationStatus" json:"statuses,omitempty"`
 	// On the completion time in that order, an entity's last change, or else the creation time. Both ends count.
 	From      *int64 `protobuf:"varint,4,opt,name=from,proto3,oneof" json:"from,omitempty"`
@@ -797,8 +820,10 @@ type Scan struct {
 	Payloads  bool   `protobuf:"varint,7,opt,name=payloads,proto3" json:"payloads,omitempty"`
 	Transient bool   `protobuf:"varint,8,opt,name=transient,proto3" json:"transient,omitempty"`
 	// The position of the last row already seen.
-	After         []byte `protobuf:"bytes,9,opt,name=after,proto3" json:"after,omitempty"`
-	Limit         uint32 `protobuf:"varint,10,opt,name=limit,proto3" json:"limit,omitempty"`
+	After []byte `protobuf:"bytes,9,opt,name=after,proto3" json:"after,omitempty"`
+	Limit uint32 `protobuf:"varint,10,opt,name=limit,proto3" json:"limit,omitempty"`
+	// An instance must have them all. An empty value matches any.
+	Tags          map[string]string `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -840,11 +865,11 @@ func (x *Scan) GetOrder() Order {
 	return Order_ORDER_UNSPECIFIED
 }
 
-func (x *Scan) GetEntities() bool {
+func (x *Scan) GetName() string {
 	if x != nil {
-		return x.Entities
+		return x.Name
 	}
-	return false
+	return ""
 }
 
 func (x *Scan) GetStatuses() []durabletask.OrchestrationStatus {
@@ -901,6 +926,13 @@ func (x *Scan) GetLimit() uint32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *Scan) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 type Row struct {
@@ -1189,11 +1221,10 @@ func (*Inspect) Descriptor() ([]byte, []int) {
 type Inspection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without payloads.
-	Actor  *v1.Actor          `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
-	Work   []*Inspection_Work `protobuf:"bytes,2,rep,name=work,proto3" json:"work,omitempty"`
-	Timers []int64            `protobuf:"varint,3,rep,packed,name=timers,proto3" json:"timers,omitempty"`
-	// Children and called entities that have not answered.
-	Awaited       []string `protobuf:"bytes,4,rep,name=awaited,proto3" json:"awaited,omitempty"`
+	Actor *v1.Actor          `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
+	Work  []*Inspection_Work `protobuf:"bytes,2,rep,name=work,proto3" json:"work,omitempty"`
+	// The timers, children, entity calls and lock requests that have no answer, without payloads.
+	Awaited       []*durabletask.HistoryEvent `protobuf:"bytes,3,rep,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1242,14 +1273,7 @@ func (x *Inspection) GetWork() []*Inspection_Work {
 	return nil
 }
 
-func (x *Inspection) GetTimers() []int64 {
-	if x != nil {
-		return x.Timers
-	}
-	return nil
-}
-
-func (x *Inspection) GetAwaited() []string {
+func (x *Inspection) GetAwaited() []*durabletask.HistoryEvent {
 	if x != nil {
 		return x.Awaited
 	}
@@ -1297,7 +1321,7 @@ type HubSurvey struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hub           uint64                 `protobuf:"varint,1,opt,name=hub,proto3" json:"hub,omitempty"`
 	Bytes         uint64                 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Lanes         []*v1.Lane             `protobuf:"bytes,3,rep,name=lanes,proto3" json:"lanes,omitempty"`
+	Backlogs      []*Backlog             `protobuf:"bytes,3,rep,name=backlogs,proto3" json:"backlogs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1346,11 +1370,80 @@ func (x *HubSurvey) GetBytes() uint64 {
 	return 0
 }
 
-func (x *HubSurvey) GetLanes() []*v1.Lane {
+func (x *HubSurvey) GetBacklogs() []*Backlog {
 	if x != nil {
-		return x.Lanes
+		return x.Backlogs
 	}
 	return nil
+}
+
+type Backlog struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Route   *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	Waiting uint64                 `protobuf:"varint,2,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Leased  uint64                 `protobuf:"varint,3,opt,name=leased,proto3" json:"leased,omitempty"`
+	// When the first of those that wait became ready.
+	Oldest        int64 `protobuf:"varint,4,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Backlog) Reset() {
+	*x = Backlog{}
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backlog) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backlog) ProtoMessage() {}
+
+func (x *Backlog) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backlog.ProtoReflect.Descriptor instead.
+func (*Backlog) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Backlog) GetRoute() *v1.Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+func (x *Backlog) GetWaiting() uint64 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *Backlog) GetLeased() uint64 {
+	if x != nil {
+		return x.Leased
+	}
+	return 0
+}
+
+func (x *Backlog) GetOldest() int64 {
+	if x != nil {
+		return x.Oldest
+	}
+	return 0
 }
 
 type Purge_Target struct {
@@ -1364,7 +1457,7 @@ type Purge_Target struct {
 
 func (x *Purge_Target) Reset() {
 	*x = Purge_Target{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1469,7 @@ func (x *Purge_Target) String() string {
 func (*Purge_Target) ProtoMessage() {}
 
 func (x *Purge_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,18 +1500,20 @@ func (x *Purge_Target) GetExecutionId() string {
 }
 
 type Inspection_Work struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Route         *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
-	Ticket        *v1.Ticket             `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	Leased        bool                   `protobuf:"varint,4,opt,name=leased,proto3" json:"leased,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Route  *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	Ticket *v1.Ticket             `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Name   string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Leased bool                   `protobuf:"varint,4,opt,name=leased,proto3" json:"leased,omitempty"`
+	// Its lane is waiting for tokens.
+	Throttled     bool `protobuf:"varint,5,opt,name=throttled,proto3" json:"throttled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Inspection_Work) Reset() {
 	*x = Inspection_Work{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1430,7 +1525,7 @@ func (x *Inspection_Work) String() string {
 func (*Inspection_Work) ProtoMessage() {}
 
 func (x *Inspection_Work) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,11 +1569,18 @@ func (x *Inspection_Work) GetLeased() bool {
 	return false
 }
 
+func (x *Inspection_Work) GetThrottled() bool {
+	if x != nil {
+		return x.Throttled
+	}
+	return false
+}
+
 var File_perdure_peer_v1_shard_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\n" +
-	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xbb\x04\n" +
+	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xbb\x04\n" +
 	"\fShardRequest\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x10\n" +
 	"\x03hub\x18\x02 \x01(\x04R\x03hub\x12\x0e\n" +
@@ -1495,7 +1597,7 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\bdelivery\x18\v \x01(\v2\x19.perdure.peer.v1.DeliveryH\x00R\bdelivery\x124\n" +
 	"\ainspect\x18\f \x01(\v2\x18.perdure.peer.v1.InspectH\x00R\ainspect\x121\n" +
 	"\x06survey\x18\r \x01(\v2\x17.perdure.peer.v1.SurveyH\x00R\x06surveyB\x04\n" +
-	"\x02op\"\xce\x02\n" +
+	"\x02op\"\xf9\x02\n" +
 	"\rShardResponse\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.OrchestrationStateR\binstance\x12'\n" +
 	"\x06entity\x18\x02 \x01(\v2\x0f.EntityMetadataR\x06entity\x12\x14\n" +
@@ -1505,7 +1607,8 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\n" +
 	"inspection\x18\x06 \x01(\v2\x1b.perdure.peer.v1.InspectionR\n" +
 	"inspection\x12.\n" +
-	"\x04hubs\x18\a \x03(\v2\x1a.perdure.peer.v1.HubSurveyR\x04hubs\"O\n" +
+	"\x04hubs\x18\a \x03(\v2\x1a.perdure.peer.v1.HubSurveyR\x04hubs\x12)\n" +
+	"\x10catalog_revision\x18\b \x01(\x04R\x0fcatalogRevision\"O\n" +
 	"\x03Get\x12\x1a\n" +
 	"\bpayloads\x18\x01 \x01(\bR\bpayloads\x12,\n" +
 	"\x05until\x18\x02 \x01(\x0e2\x16.perdure.peer.v1.UntilR\x05until\"\xed\x01\n" +
@@ -1515,7 +1618,7 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\bactivity\x18\x03 \x01(\v2\x11.ActivityResponseH\x00R\bactivity\x12,\n" +
 	"\x06entity\x18\x04 \x01(\v2\x12.EntityBatchResultH\x00R\x06entity\x12\x1e\n" +
 	"\tabandoned\x18\x05 \x01(\tH\x00R\tabandonedB\t\n" +
-	"\aoutcome\"\xec\x01\n" +
+	"\aoutcome\"\x84\x02\n" +
 	"\x05Token\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x10\n" +
 	"\x03hub\x18\x02 \x01(\x04R\x03hub\x12.\n" +
@@ -1525,16 +1628,18 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\bactivity\x18\x06 \x01(\x04R\bactivity\x12\x18\n" +
 	"\aversion\x18\a \x01(\x04R\aversion\x12\x1b\n" +
 	"\tlast_mail\x18\b \x01(\x04R\blastMail\x12\x12\n" +
-	"\x04time\x18\t \x01(\x03R\x04time\"\x95\x01\n" +
+	"\x04time\x18\t \x01(\x03R\x04time\x12\x16\n" +
+	"\x06ticket\x18\n" +
+	" \x01(\x04R\x06ticket\"\x95\x01\n" +
 	"\x05Purge\x127\n" +
 	"\atargets\x18\x01 \x03(\v2\x1d.perdure.peer.v1.Purge.TargetR\atargets\x12\x16\n" +
 	"\x06strict\x18\x02 \x01(\bR\x06strict\x1a;\n" +
 	"\x06Target\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
-	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\"\xc3\x02\n" +
+	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\"\xa9\x03\n" +
 	"\x04Scan\x12,\n" +
-	"\x05order\x18\x01 \x01(\x0e2\x16.perdure.peer.v1.OrderR\x05order\x12\x1a\n" +
-	"\bentities\x18\x02 \x01(\bR\bentities\x120\n" +
+	"\x05order\x18\x01 \x01(\x0e2\x16.perdure.peer.v1.OrderR\x05order\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
 	"\bstatuses\x18\x03 \x03(\x0e2\x14.OrchestrationStatusR\bstatuses\x12\x17\n" +
 	"\x04from\x18\x04 \x01(\x03H\x00R\x04from\x88\x01\x01\x12\x13\n" +
 	"\x02to\x18\x05 \x01(\x03H\x01R\x02to\x88\x01\x01\x12\x1b\n" +
@@ -1543,7 +1648,11 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\ttransient\x18\b \x01(\bR\ttransient\x12\x14\n" +
 	"\x05after\x18\t \x01(\fR\x05after\x12\x14\n" +
 	"\x05limit\x18\n" +
-	" \x01(\rR\x05limitB\a\n" +
+	" \x01(\rR\x05limit\x123\n" +
+	"\x04tags\x18\v \x03(\v2\x1f.perdure.peer.v1.Scan.TagsEntryR\x04tags\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05_fromB\x05\n" +
 	"\x03_to\"\x8f\x01\n" +
 	"\x03Row\x12\x1a\n" +
@@ -1563,32 +1672,38 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"from_shard\x18\x01 \x01(\rR\tfromShard\x12\x18\n" +
 	"\anumbers\x18\x02 \x03(\x04R\anumbers\x128\n" +
 	"\tenvelopes\x18\x03 \x03(\v2\x1a.perdure.store.v1.EnvelopeR\tenvelopes\"\t\n" +
-	"\aInspect\"\xb9\x02\n" +
+	"\aInspect\"\xce\x02\n" +
 	"\n" +
 	"Inspection\x12-\n" +
 	"\x05actor\x18\x01 \x01(\v2\x17.perdure.store.v1.ActorR\x05actor\x124\n" +
-	"\x04work\x18\x02 \x03(\v2 .perdure.peer.v1.Inspection.WorkR\x04work\x12\x16\n" +
-	"\x06timers\x18\x03 \x03(\x03R\x06timers\x12\x18\n" +
-	"\aawaited\x18\x04 \x03(\tR\aawaited\x1a\x93\x01\n" +
+	"\x04work\x18\x02 \x03(\v2 .perdure.peer.v1.Inspection.WorkR\x04work\x12'\n" +
+	"\aawaited\x18\x03 \x03(\v2\r.HistoryEventR\aawaited\x1a\xb1\x01\n" +
 	"\x04Work\x12-\n" +
 	"\x05route\x18\x01 \x01(\v2\x17.perdure.store.v1.RouteR\x05route\x120\n" +
 	"\x06ticket\x18\x02 \x01(\v2\x18.perdure.store.v1.TicketR\x06ticket\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
-	"\x06leased\x18\x04 \x01(\bR\x06leased\"\b\n" +
-	"\x06Survey\"a\n" +
+	"\x06leased\x18\x04 \x01(\bR\x06leased\x12\x1c\n" +
+	"\tthrottled\x18\x05 \x01(\bR\tthrottled\"\b\n" +
+	"\x06Survey\"i\n" +
 	"\tHubSurvey\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\x04R\x03hub\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12,\n" +
-	"\x05lanes\x18\x03 \x03(\v2\x16.perdure.store.v1.LaneR\x05lanes*E\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x124\n" +
+	"\bbacklogs\x18\x03 \x03(\v2\x18.perdure.peer.v1.BacklogR\bbacklogs\"\x82\x01\n" +
+	"\aBacklog\x12-\n" +
+	"\x05route\x18\x01 \x01(\v2\x17.perdure.store.v1.RouteR\x05route\x12\x18\n" +
+	"\awaiting\x18\x02 \x01(\x04R\awaiting\x12\x16\n" +
+	"\x06leased\x18\x03 \x01(\x04R\x06leased\x12\x16\n" +
+	"\x06oldest\x18\x04 \x01(\x03R\x06oldest*E\n" +
 	"\x05Until\x12\x15\n" +
 	"\x11UNTIL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rUNTIL_STARTED\x10\x01\x12\x12\n" +
-	"\x0eUNTIL_FINISHED\x10\x02*T\n" +
+	"\x0eUNTIL_FINISHED\x10\x02*l\n" +
 	"\x05Order\x12\x15\n" +
 	"\x11ORDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rORDER_CREATED\x10\x01\x12\x13\n" +
-	"\x0fORDER_COMPLETED\x10\x02\x12\f\n" +
-	"\bORDER_ID\x10\x03B=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
+	"\x0fORDER_COMPLETED\x10\x02\x12\x10\n" +
+	"\fORDER_NEWEST\x10\x03\x12\x12\n" +
+	"\x0eORDER_ENTITIES\x10\x04B=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_perdure_peer_v1_shard_proto_rawDescOnce sync.Once
@@ -1603,7 +1718,7 @@ func file_perdure_peer_v1_shard_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_peer_v1_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_perdure_peer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_perdure_peer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_perdure_peer_v1_shard_proto_goTypes = []any{
 	(Until)(0),                               // 0: perdure.peer.v1.Until
 	(Order)(0),                               // 1: perdure.peer.v1.Order
@@ -1622,24 +1737,26 @@ var file_perdure_peer_v1_shard_proto_goTypes = []any{
 	(*Inspection)(nil),                       // 14: perdure.peer.v1.Inspection
 	(*Survey)(nil),                           // 15: perdure.peer.v1.Survey
 	(*HubSurvey)(nil),                        // 16: perdure.peer.v1.HubSurvey
-	(*Purge_Target)(nil),                     // 17: perdure.peer.v1.Purge.Target
-	(*Inspection_Work)(nil),                  // 18: perdure.peer.v1.Inspection.Work
-	(*v1.Message)(nil),                       // 19: perdure.store.v1.Message
-	(*durabletask.OrchestrationState)(nil),   // 20: OrchestrationState
-	(*durabletask.EntityMetadata)(nil),       // 21: EntityMetadata
-	(*durabletask.OrchestratorResponse)(nil), // 22: OrchestratorResponse
-	(*durabletask.ActivityResponse)(nil),     // 23: ActivityResponse
-	(*durabletask.EntityBatchResult)(nil),    // 24: EntityBatchResult
-	(v1.WorkKind)(0),                         // 25: perdure.store.v1.WorkKind
-	(durabletask.OrchestrationStatus)(0),     // 26: OrchestrationStatus
-	(*v1.Envelope)(nil),                      // 27: perdure.store.v1.Envelope
-	(*v1.Actor)(nil),                         // 28: perdure.store.v1.Actor
-	(*v1.Lane)(nil),                          // 29: perdure.store.v1.Lane
-	(*v1.Route)(nil),                         // 30: perdure.store.v1.Route
-	(*v1.Ticket)(nil),                        // 31: perdure.store.v1.Ticket
+	(*Backlog)(nil),                          // 17: perdure.peer.v1.Backlog
+	(*Purge_Target)(nil),                     // 18: perdure.peer.v1.Purge.Target
+	nil,                                      // 19: perdure.peer.v1.Scan.TagsEntry
+	(*Inspection_Work)(nil),                  // 20: perdure.peer.v1.Inspection.Work
+	(*v1.Message)(nil),                       // 21: perdure.store.v1.Message
+	(*durabletask.OrchestrationState)(nil),   // 22: OrchestrationState
+	(*durabletask.EntityMetadata)(nil),       // 23: EntityMetadata
+	(*durabletask.OrchestratorResponse)(nil), // 24: OrchestratorResponse
+	(*durabletask.ActivityResponse)(nil),     // 25: ActivityResponse
+	(*durabletask.EntityBatchResult)(nil),    // 26: EntityBatchResult
+	(v1.WorkKind)(0),                         // 27: perdure.store.v1.WorkKind
+	(durabletask.OrchestrationStatus)(0),     // 28: OrchestrationStatus
+	(*v1.Envelope)(nil),                      // 29: perdure.store.v1.Envelope
+	(*v1.Actor)(nil),                         // 30: perdure.store.v1.Actor
+	(*durabletask.HistoryEvent)(nil),         // 31: HistoryEvent
+	(*v1.Route)(nil),                         // 32: perdure.store.v1.Route
+	(*v1.Ticket)(nil),                        // 33: perdure.store.v1.Ticket
 }
 var file_perdure_peer_v1_shard_proto_depIdxs = []int32{
-	19, // 0: perdure.peer.v1.ShardRequest.tell:type_name -> perdure.store.v1.Message
+	21, // 0: perdure.peer.v1.ShardRequest.tell:type_name -> perdure.store.v1.Message
 	4,  // 1: perdure.peer.v1.ShardRequest.get:type_name -> perdure.peer.v1.Get
 	5,  // 2: perdure.peer.v1.ShardRequest.result:type_name -> perdure.peer.v1.Result
 	7,  // 3: perdure.peer.v1.ShardRequest.purge:type_name -> perdure.peer.v1.Purge
@@ -1648,34 +1765,37 @@ var file_perdure_peer_v1_shard_proto_depIdxs = []int32{
 	12, // 6: perdure.peer.v1.ShardRequest.delivery:type_name -> perdure.peer.v1.Delivery
 	13, // 7: perdure.peer.v1.ShardRequest.inspect:type_name -> perdure.peer.v1.Inspect
 	15, // 8: perdure.peer.v1.ShardRequest.survey:type_name -> perdure.peer.v1.Survey
-	20, // 9: perdure.peer.v1.ShardResponse.instance:type_name -> OrchestrationState
-	21, // 10: perdure.peer.v1.ShardResponse.entity:type_name -> EntityMetadata
+	22, // 9: perdure.peer.v1.ShardResponse.instance:type_name -> OrchestrationState
+	23, // 10: perdure.peer.v1.ShardResponse.entity:type_name -> EntityMetadata
 	9,  // 11: perdure.peer.v1.ShardResponse.rows:type_name -> perdure.peer.v1.Row
 	11, // 12: perdure.peer.v1.ShardResponse.history:type_name -> perdure.peer.v1.HistoryPage
 	14, // 13: perdure.peer.v1.ShardResponse.inspection:type_name -> perdure.peer.v1.Inspection
 	16, // 14: perdure.peer.v1.ShardResponse.hubs:type_name -> perdure.peer.v1.HubSurvey
 	0,  // 15: perdure.peer.v1.Get.until:type_name -> perdure.peer.v1.Until
 	6,  // 16: perdure.peer.v1.Result.token:type_name -> perdure.peer.v1.Token
-	22, // 17: perdure.peer.v1.Result.turn:type_name -> OrchestratorResponse
-	23, // 18: perdure.peer.v1.Result.activity:type_name -> ActivityResponse
-	24, // 19: perdure.peer.v1.Result.entity:type_name -> EntityBatchResult
-	25, // 20: perdure.peer.v1.Token.kind:type_name -> perdure.store.v1.WorkKind
-	17, // 21: perdure.peer.v1.Purge.targets:type_name -> perdure.peer.v1.Purge.Target
+	24, // 17: perdure.peer.v1.Result.turn:type_name -> OrchestratorResponse
+	25, // 18: perdure.peer.v1.Result.activity:type_name -> ActivityResponse
+	26, // 19: perdure.peer.v1.Result.entity:type_name -> EntityBatchResult
+	27, // 20: perdure.peer.v1.Token.kind:type_name -> perdure.store.v1.WorkKind
+	18, // 21: perdure.peer.v1.Purge.targets:type_name -> perdure.peer.v1.Purge.Target
 	1,  // 22: perdure.peer.v1.Scan.order:type_name -> perdure.peer.v1.Order
-	26, // 23: perdure.peer.v1.Scan.statuses:type_name -> OrchestrationStatus
-	20, // 24: perdure.peer.v1.Row.instance:type_name -> OrchestrationState
-	21, // 25: perdure.peer.v1.Row.entity:type_name -> EntityMetadata
-	27, // 26: perdure.peer.v1.Delivery.envelopes:type_name -> perdure.store.v1.Envelope
-	28, // 27: perdure.peer.v1.Inspection.actor:type_name -> perdure.store.v1.Actor
-	18, // 28: perdure.peer.v1.Inspection.work:type_name -> perdure.peer.v1.Inspection.Work
-	29, // 29: perdure.peer.v1.HubSurvey.lanes:type_name -> perdure.store.v1.Lane
-	30, // 30: perdure.peer.v1.Inspection.Work.route:type_name -> perdure.store.v1.Route
-	31, // 31: perdure.peer.v1.Inspection.Work.ticket:type_name -> perdure.store.v1.Ticket
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	28, // 23: perdure.peer.v1.Scan.statuses:type_name -> OrchestrationStatus
+	19, // 24: perdure.peer.v1.Scan.tags:type_name -> perdure.peer.v1.Scan.TagsEntry
+	22, // 25: perdure.peer.v1.Row.instance:type_name -> OrchestrationState
+	23, // 26: perdure.peer.v1.Row.entity:type_name -> EntityMetadata
+	29, // 27: perdure.peer.v1.Delivery.envelopes:type_name -> perdure.store.v1.Envelope
+	30, // 28: perdure.peer.v1.Inspection.actor:type_name -> perdure.store.v1.Actor
+	20, // 29: perdure.peer.v1.Inspection.work:type_name -> perdure.peer.v1.Inspection.Work
+	31, // 30: perdure.peer.v1.Inspection.awaited:type_name -> HistoryEvent
+	17, // 31: perdure.peer.v1.HubSurvey.backlogs:type_name -> perdure.peer.v1.Backlog
+	32, // 32: perdure.peer.v1.Backlog.route:type_name -> perdure.store.v1.Route
+	32, // 33: perdure.peer.v1.Inspection.Work.route:type_name -> perdure.store.v1.Route
+	33, // 34: perdure.peer.v1.Inspection.Work.ticket:type_name -> perdure.store.v1.Ticket
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_shard_proto_init() }
@@ -1707,7 +1827,7 @@ func file_perdure_peer_v1_shard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_shard_proto_rawDesc), len(file_perdure_peer_v1_shard_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

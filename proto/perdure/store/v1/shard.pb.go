@@ -91,12 +91,15 @@ type Actor struct {
 	// An entity's calls from the holder of its lock.
 	HolderInbox *Inbox `protobuf:"bytes,8,opt,name=holder_inbox,json=holderInbox,proto3" json:"holder_inbox,omitempty"`
 	// Present while the actor has work for a worker.
-	Ticket    *Ticket `protobuf:"bytes,9,opt,name=ticket,proto3" json:"ticket,omitempty"`
-	HasTimers bool    `protobuf:"varint,10,opt,name=has_timers,json=hasTimers,proto3" json:"has_timers,omitempty"`
+	Ticket *Ticket `protobuf:"bytes,9,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// How many of its own timers have yet to fire.
+	Timers uint32 `protobuf:"varint,10,opt,name=timers,proto3" json:"timers,omitempty"`
 	// Bit i is set when payload i is stored under a key of its own.
 	Spilled uint32 `protobuf:"varint,11,opt,name=spilled,proto3" json:"spilled,omitempty"`
 	// The bytes that its hub has been charged for it.
-	Footprint     uint64 `protobuf:"varint,12,opt,name=footprint,proto3" json:"footprint,omitempty"`
+	Footprint uint64 `protobuf:"varint,12,opt,name=footprint,proto3" json:"footprint,omitempty"`
+	// How many activities are stored under its id.
+	Activities    uint32 `protobuf:"varint,13,opt,name=activities,proto3" json:"activities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,11 +197,11 @@ func (x *Actor) GetTicket() *Ticket {
 	return nil
 }
 
-func (x *Actor) GetHasTimers() bool {
+func (x *Actor) GetTimers() uint32 {
 	if x != nil {
-		return x.HasTimers
+		return x.Timers
 	}
-	return false
+	return 0
 }
 
 func (x *Actor) GetSpilled() uint32 {
@@ -211,6 +214,13 @@ func (x *Actor) GetSpilled() uint32 {
 func (x *Actor) GetFootprint() uint64 {
 	if x != nil {
 		return x.Footprint
+	}
+	return 0
+}
+
+func (x *Actor) GetActivities() uint32 {
+	if x != nil {
+		return x.Activities
 	}
 	return 0
 }
@@ -668,6 +678,68 @@ func (x *WorkRef) GetSince() int64 {
 	return 0
 }
 
+// How a request ended, for when it is sent again.
+type Receipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A kind of fault, if there is a message.
+	RefusalKind   int32  `protobuf:"varint,1,opt,name=refusal_kind,json=refusalKind,proto3" json:"refusal_kind,omitempty"`
+	Refusal       string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Count         uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_perdure_store_v1_shard_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_store_v1_shard_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_perdure_store_v1_shard_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Receipt) GetRefusalKind() int32 {
+	if x != nil {
+		return x.RefusalKind
+	}
+	return 0
+}
+
+func (x *Receipt) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *Receipt) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type Timer struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Target  string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
@@ -682,7 +754,7 @@ type Timer struct {
 
 func (x *Timer) Reset() {
 	*x = Timer{}
-	mi := &file_perdure_store_v1_shard_proto_msgTypes[8]
+	mi := &file_perdure_store_v1_shard_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +766,7 @@ func (x *Timer) String() string {
 func (*Timer) ProtoMessage() {}
 
 func (x *Timer) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_shard_proto_msgTypes[8]
+	mi := &file_perdure_store_v1_shard_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +779,7 @@ func (x *Timer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timer.ProtoReflect.Descriptor instead.
 func (*Timer) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_shard_proto_rawDescGZIP(), []int{8}
+	return file_perdure_store_v1_shard_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Timer) GetTarget() string {
@@ -742,7 +814,7 @@ var File_perdure_store_v1_shard_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_shard_proto_rawDesc = "" +
 	"\n" +
-	"\x1cperdure/store/v1/shard.proto\x12\x10perdure.store.v1\x1a\x19durabletask/history.proto\x1a\x18durabletask/worker.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1eperdure/store/v1/message.proto\"\xdb\x03\n" +
+	"\x1cperdure/store/v1/shard.proto\x12\x10perdure.store.v1\x1a\x19durabletask/history.proto\x1a\x18durabletask/worker.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1eperdure/store/v1/message.proto\"\xf4\x03\n" +
 	"\x05Actor\x126\n" +
 	"\binstance\x18\x01 \x01(\v2\x1a.perdure.store.v1.InstanceR\binstance\x120\n" +
 	"\x06entity\x18\x02 \x01(\v2\x18.perdure.store.v1.EntityR\x06entity\x12\x10\n" +
@@ -752,12 +824,14 @@ const file_perdure_store_v1_shard_proto_rawDesc = "" +
 	"\rhistory_bytes\x18\x06 \x01(\x04R\fhistoryBytes\x12-\n" +
 	"\x05inbox\x18\a \x01(\v2\x17.perdure.store.v1.InboxR\x05inbox\x12:\n" +
 	"\fholder_inbox\x18\b \x01(\v2\x17.perdure.store.v1.InboxR\vholderInbox\x120\n" +
-	"\x06ticket\x18\t \x01(\v2\x18.perdure.store.v1.TicketR\x06ticket\x12\x1d\n" +
-	"\n" +
-	"has_timers\x18\n" +
-	" \x01(\bR\thasTimers\x12\x18\n" +
+	"\x06ticket\x18\t \x01(\v2\x18.perdure.store.v1.TicketR\x06ticket\x12\x16\n" +
+	"\x06timers\x18\n" +
+	" \x01(\rR\x06timers\x12\x18\n" +
 	"\aspilled\x18\v \x01(\rR\aspilled\x12\x1c\n" +
-	"\tfootprint\x18\f \x01(\x04R\tfootprint\"G\n" +
+	"\tfootprint\x18\f \x01(\x04R\tfootprint\x12\x1e\n" +
+	"\n" +
+	"activities\x18\r \x01(\rR\n" +
+	"activities\"G\n" +
 	"\x05Inbox\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x12\n" +
@@ -789,7 +863,11 @@ const file_perdure_store_v1_shard_proto_rawDesc = "" +
 	"\aWorkRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bactivity\x18\x02 \x01(\x04R\bactivity\x12\x14\n" +
-	"\x05since\x18\x03 \x01(\x03R\x05since\"\x9b\x01\n" +
+	"\x05since\x18\x03 \x01(\x03R\x05since\"\\\n" +
+	"\aReceipt\x12!\n" +
+	"\frefusal_kind\x18\x01 \x01(\x05R\vrefusalKind\x12\x18\n" +
+	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\"\x9b\x01\n" +
 	"\x05Timer\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x123\n" +
 	"\amessage\x18\x02 \x01(\v2\x19.perdure.store.v1.MessageR\amessage\x12\x14\n" +
@@ -814,7 +892,7 @@ func file_perdure_store_v1_shard_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_store_v1_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_perdure_store_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_perdure_store_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_perdure_store_v1_shard_proto_goTypes = []any{
 	(WorkKind)(0),                       // 0: perdure.store.v1.WorkKind
 	(*Actor)(nil),                       // 1: perdure.store.v1.Actor
@@ -825,26 +903,27 @@ var file_perdure_store_v1_shard_proto_goTypes = []any{
 	(*Route)(nil),                       // 6: perdure.store.v1.Route
 	(*Lane)(nil),                        // 7: perdure.store.v1.Lane
 	(*WorkRef)(nil),                     // 8: perdure.store.v1.WorkRef
-	(*Timer)(nil),                       // 9: perdure.store.v1.Timer
-	(*Instance)(nil),                    // 10: perdure.store.v1.Instance
-	(*Entity)(nil),                      // 11: perdure.store.v1.Entity
-	(*durabletask.HistoryEvent)(nil),    // 12: HistoryEvent
-	(*durabletask.ActivityRequest)(nil), // 13: ActivityRequest
-	(*Message)(nil),                     // 14: perdure.store.v1.Message
+	(*Receipt)(nil),                     // 9: perdure.store.v1.Receipt
+	(*Timer)(nil),                       // 10: perdure.store.v1.Timer
+	(*Instance)(nil),                    // 11: perdure.store.v1.Instance
+	(*Entity)(nil),                      // 12: perdure.store.v1.Entity
+	(*durabletask.HistoryEvent)(nil),    // 13: HistoryEvent
+	(*durabletask.ActivityRequest)(nil), // 14: ActivityRequest
+	(*Message)(nil),                     // 15: perdure.store.v1.Message
 }
 var file_perdure_store_v1_shard_proto_depIdxs = []int32{
-	10, // 0: perdure.store.v1.Actor.instance:type_name -> perdure.store.v1.Instance
-	11, // 1: perdure.store.v1.Actor.entity:type_name -> perdure.store.v1.Entity
+	11, // 0: perdure.store.v1.Actor.instance:type_name -> perdure.store.v1.Instance
+	12, // 1: perdure.store.v1.Actor.entity:type_name -> perdure.store.v1.Entity
 	2,  // 2: perdure.store.v1.Actor.inbox:type_name -> perdure.store.v1.Inbox
 	2,  // 3: perdure.store.v1.Actor.holder_inbox:type_name -> perdure.store.v1.Inbox
 	5,  // 4: perdure.store.v1.Actor.ticket:type_name -> perdure.store.v1.Ticket
-	12, // 5: perdure.store.v1.HistoryPart.events:type_name -> HistoryEvent
-	13, // 6: perdure.store.v1.Activity.request:type_name -> ActivityRequest
+	13, // 5: perdure.store.v1.HistoryPart.events:type_name -> HistoryEvent
+	14, // 6: perdure.store.v1.Activity.request:type_name -> ActivityRequest
 	5,  // 7: perdure.store.v1.Activity.ticket:type_name -> perdure.store.v1.Ticket
 	6,  // 8: perdure.store.v1.Activity.route:type_name -> perdure.store.v1.Route
 	0,  // 9: perdure.store.v1.Route.kind:type_name -> perdure.store.v1.WorkKind
 	6,  // 10: perdure.store.v1.Lane.route:type_name -> perdure.store.v1.Route
-	14, // 11: perdure.store.v1.Timer.message:type_name -> perdure.store.v1.Message
+	15, // 11: perdure.store.v1.Timer.message:type_name -> perdure.store.v1.Message
 	8,  // 12: perdure.store.v1.Timer.retry:type_name -> perdure.store.v1.WorkRef
 	13, // [13:13] is the sub-list for method output_type
 	13, // [13:13] is the sub-list for method input_type
@@ -866,7 +945,7 @@ func file_perdure_store_v1_shard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_store_v1_shard_proto_rawDesc), len(file_perdure_store_v1_shard_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

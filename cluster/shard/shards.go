@@ -1,0 +1,124 @@
+// Package shard runs the actors of a range of instance ids, on the leader of that range's Raft group.
+//
+// All that a leader keeps in memory is a cache of its store, or a lease, and is dropped with its reign.
+// Backlogs, inboxes, timers and the outbox live on disk with a bounded window in memory.
+//
+// Answers and messages to other shards pass the output gate. An activity or an entity's operation is handed out only
+// once its cause has been applied. A turn is handed out at once: it has no side effects, and its token names sequence
+// numbers that no reign uses twice, so an answer to a turn that was built on lost writes matches nothing.
+package shard
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/peer"
+	"github.com/perdure-dev/perdure/cluster/quota"
+	"github.com/perdure-dev/perdure/cluster/replica"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// Config is what a node's shards share.
+type Config struct {
+	Network *peer.Network
+	Host    *replica.Host
+	Router  *replica.Router
+	Catalog *catalog.Catalog
+	Quota   *quota.Client
+	// Synced closes once the catalog has caught up. An older one may lack a limit that is in force.
+	Synced <-chan struct{}
+
+	// TurnTimeout is how long a worker may keep a turn.
+	TurnTimeout time.Duration
+	// WorkerGrace is how long a worker may take to finish after its stream has ended.
+	WorkerGrace time.Duration
+	// Retention is how long finished instances are kept where a scheduler has no policy.
+	Retention time.Duration
+	// WorkerMessageBytes is the largest item that every worker can receive.
+	WorkerMessageBytes int
+	Logger             *slog.Logger
+}
+
+// Observers are told what a node's shards do. They run on a leader's loop and must not block. All are optional.
+type Observers struct {
+	// OnChange gets each committed change of an instance's status or custom status, in order, in hubs that are Watched.
+	Watched  func(hub *catalog.Hub) bool
+	OnChange func(hub uint64, state *pb.OrchestrationState)
+	// HandedOut counts work items. The queue is empty for work that is in none.
+	HandedOut func(hub *catalog.Hub, queue string, items int)
+}
+
+// Shards is a node's access to every shard, and the home of those that it leads.
+type Shards struct {
+	Config
+	// Observers must be set before any shard is opened.
+	Observers
+	call    *peer.Method[*peerv1.ShardRequest, *peerv1.ShardResponse]
+	leaders sync.Map
+}
+
+// New assigns the role of task shards on a host.
+func New(cfg Config) *Shards {
+	s := &Shards{Config: cfg}
+	s.call = peer.NewMethod(cfg.Network, "shard", s.serve)
+	cfg.Network.Handle(sessionService, s.serveSession)
+	cfg.Host.Assign(catalog.GroupShard, replica.Role{Lead: s.lead})
+	return s
+}
+
+// Call takes a request to its shard's leader, through any election. Neither side may change the request or the response.
+func (s *Shards) Call(ctx context.Context, req *peerv1.ShardRequest) (resp *peerv1.ShardResponse, err error) {
+	route := s.Router.Read
+	switch op := req.Op.(type) {
+	case *peerv1.ShardRequest_Tell, *peerv1.ShardRequest_Result, *peerv1.ShardRequest_Purge, *peerv1.ShardRequest_Delivery:
+		route = s.Router.Do
+	case *peerv1.ShardRequest_Get:
+		if op.Get.Until != peerv1.Until_UNTIL_UNSPECIFIED {
+			route = s.Router.Persist
+		}
+	}
+	err = route(ctx, catalog.ShardGroup(req.Shard), func(ctx context.Context, node string) (err error) {
+		resp, err = s.call.Call(ctx, node, req)
+		return err
+	})
+	return resp, err
+}
+
+func (s *Shards) leader(shard uint32) (*leader, error) {
+	found, _ := s.leaders.Load(shard)
+	if l, ok := found.(*leader); ok {
+		return l, nil
+	}
+	return nil, s.Host.NotLeader(catalog.ShardGroup(shard))
+}
+
+func (s *Shards) lead(ctx context.Context, g *replica.Reign) error {
+	select {
+	case <-s.Synced:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	number, err := strconv.ParseUint(strings.TrimPrefix(g.Group(), catalog.GroupShard+"-"), 10, 32)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	l := newLeader(ctx, s, uint32(number), g)
+	defer l.tasks.Wait()
+	defer cancel()
+	defer s.leaders.Delete(l.number)
+	// Nothing is served until this reign's sequence numbers are its own.
+	g.After(func(err error) {
+		if err == nil {
+			l.begin()
+			s.leaders.Store(l.number, l)
+		}
+	})
+	return g.Run(ctx, replica.Hooks{Tick: l.tick, Seal: l.seal})
+}
