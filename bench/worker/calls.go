@@ -17,7 +17,7 @@ const retryPause = 10 * time.Millisecond
 
 // Start schedules an orchestration.
 func (c *Client) Start(ctx context.Context, id, name, input string) error {
-	return c.Call(ctx, "StartInstance", &dt.CreateInstanceRequest{InstanceId: id, Name: name, Input: wrapperspb.String(input)}, nil)
+	return c.StartOn(ctx, "", id, name, input)
 }
 
 // StartOnce schedules an orchestration under a new id, through any outage. It never replaces an instance, so a

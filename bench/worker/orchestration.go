@@ -55,12 +55,7 @@ func (o *Orchestration) Now() time.Time { return o.now }
 func (o *Orchestration) SetStatus(status string) { o.customStatus = wrapperspb.String(status) }
 
 // Activity schedules an activity.
-func (o *Orchestration) Activity(name, input string) Task {
-	task, _ := o.ask(&dt.OrchestratorAction{OrchestratorActionType: &dt.OrchestratorAction_ScheduleTask{
-		ScheduleTask: &dt.ScheduleTaskAction{Name: name, Input: wrapperspb.String(input)},
-	}})
-	return task
-}
+func (o *Orchestration) Activity(name, input string) Task { return o.ActivityOn("", name, input) }
 
 // Timer starts a timer.
 func (o *Orchestration) Timer(delay time.Duration) Task {
@@ -71,12 +66,7 @@ func (o *Orchestration) Timer(delay time.Duration) Task {
 }
 
 // Child starts a sub-orchestration.
-func (o *Orchestration) Child(id, name, input string) Task {
-	task, _ := o.ask(&dt.OrchestratorAction{OrchestratorActionType: &dt.OrchestratorAction_CreateSubOrchestration{
-		CreateSubOrchestration: &dt.CreateSubOrchestrationAction{InstanceId: id, Name: name, Input: wrapperspb.String(input)},
-	}})
-	return task
-}
+func (o *Orchestration) Child(id, name, input string) Task { return o.ChildOn("", id, name, input) }
 
 // Event takes the next external event of that name.
 func (o *Orchestration) Event(name string) Task {
