@@ -61,17 +61,6 @@ func list[T any](items []T) (*reply, error) {
 // New returns a handler with no routes.
 func New(gate *auth.Gate) *Handler { return &Handler{gate: gate} }
 
-// Routes lists every method and pattern.
-func (h *Handler) Routes() (routes []string) {
-	for _, route := range h.routes {
-		for name := range route.methods {
-			routes = append(routes, name+" "+route.pattern)
-		}
-	}
-	slices.Sort(routes)
-	return routes
-}
-
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer, err := h.serve(r)
 	if err != nil {
