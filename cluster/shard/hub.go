@@ -3,9 +3,11 @@ package shard
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/quota"
 	"github.com/perdure-dev/perdure/cluster/replica"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
@@ -77,7 +79,8 @@ func (l *leader) loadHubs() {
 }
 
 func (l *leader) followCatalog(view *catalog.View) {
-	l.view = view
+	l.view, l.adopted = view, append(l.adopted, adoption{view.Revision, time.Now()})
+	l.revisionInForce()
 	for id, h := range l.hubs {
 		if view.Deleted(id) {
 			l.dropHub(h)
@@ -88,6 +91,19 @@ func (l *leader) followCatalog(view *catalog.View) {
 			l.stir(ln)
 		}
 	}
+}
+
+type adoption struct {
+	revision uint64
+	at       time.Time
+}
+
+// revisionInForce is the latest that no token from before it can have outlived.
+func (l *leader) revisionInForce() uint64 {
+	for len(l.adopted) > 0 && time.Since(l.adopted[0].at) > quota.GrantLifetime {
+		l.inForce, l.adopted = l.adopted[0].revision, l.adopted[1:]
+	}
+	return l.inForce
 }
 
 func (l *leader) dropHub(h *hub) {

@@ -29,6 +29,9 @@ type leader struct {
 	tasks sync.WaitGroup
 	begun bool
 	view  *catalog.View
+	// adopted lists the revisions of the catalog that came after inForce.
+	adopted []adoption
+	inForce uint64
 	// now is the wall time of the present job, in microseconds.
 	now int64
 
@@ -45,6 +48,7 @@ type leader struct {
 	waiters   waiters
 	receipts  receipts
 	dispatch  dispatch
+	door      door
 	chunks    map[uint64]*chunks
 	nextTimer int64
 	nextSweep time.Time

@@ -50,26 +50,12 @@ func (l *leader) stirAll() {
 // serveSessions goes round until all is said, since this node's own session answers an offer at once.
 func (l *leader) serveSessions() {
 	for again := true; again; {
-		for _, s := range l.dispatch.sessions {
-			for _, news := range s.takeNews() {
-				l.hear(s, news)
-			}
-		}
+		l.hearSessions()
 		l.makeOffers()
 		again = false
 		for _, s := range l.dispatch.sessions {
 			again = s.flush() && s.node == l.shards.Network.Self() || again
 		}
-	}
-}
-
-func (l *leader) hear(s *session, news *peerv1.NodeNews) {
-	s.leaving = s.leaving || news.Leaving
-	for _, loss := range news.Losses {
-		l.lose(loss.Token, loss.Cause)
-	}
-	for _, claim := range news.Claims {
-		s.outgoing().Offers = append(s.outgoing().Offers, l.answerClaim(s, claim))
 	}
 }
 

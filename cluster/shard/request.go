@@ -51,7 +51,7 @@ func (l *leader) handle(req *peerv1.ShardRequest, resp *peerv1.ShardResponse) (e
 		l.accept(op.Delivery)
 		return nil
 	case *peerv1.ShardRequest_Survey:
-		resp.Hubs, resp.CatalogRevision = l.survey(), l.view.Revision
+		resp.Hubs, resp.CatalogRevision = l.survey(), l.revisionInForce()
 		return nil
 	}
 	h := l.hub(req.Hub)

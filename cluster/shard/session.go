@@ -18,17 +18,18 @@ const sessionService = "dispatch"
 type Taker interface {
 	// Open begins the session. The taker's first news must be an Attach. Send never blocks.
 	Open(send func(*peerv1.NodeNews))
-	// Hear takes the leader's news, in order, until Attend returns or a little after. It must not block.
+	// Hear takes the leader's news, in order, until a little after Close. It must not block.
 	Hear(*peerv1.ShardNews)
+	// Close ends the session, which may never have been opened.
+	Close()
 }
 
 // Attend holds sessions with a shard's leaders, one after another, until ctx ends.
-// For each it calls begin for a taker, and end with that taker when the session is over.
-func (s *Shards) Attend(ctx context.Context, shard uint32, begin func() Taker, end func(Taker)) {
+func (s *Shards) Attend(ctx context.Context, shard uint32, begin func() Taker) {
 	for ctx.Err() == nil {
 		_ = s.Router.Persist(ctx, catalog.ShardGroup(shard), func(ctx context.Context, node string) error { // It is tried again.
 			taker := begin()
-			defer end(taker)
+			defer taker.Close()
 			if node == s.Network.Self() {
 				return s.attendHere(ctx, shard, taker)
 			}
@@ -50,7 +51,7 @@ func (s *Shards) attendHere(ctx context.Context, shard uint32, taker Taker) erro
 	case <-ctx.Done():
 	case <-l.ctx.Done():
 	}
-	l.post(func() { l.detach(session) })
+	l.leave(session)
 	return s.Host.NotLeader(l.g.Group())
 }
 
@@ -95,7 +96,7 @@ func (s *Shards) serveSession(_ context.Context, node string, conn net.Conn) {
 		news = new(peerv1.NodeNews)
 		err = stream.Receive(news)
 	}
-	l.post(func() { l.detach(session) })
+	l.leave(session)
 }
 
 // A session is a leader's end of its talk with one node.
@@ -106,28 +107,77 @@ type session struct {
 	unsent  *peerv1.ShardNews
 	leaving bool
 
-	// unheard is filled from outside the loop. A node has few claims open at a time, which bounds it.
-	mu      sync.Mutex
+	// These belong to the leader's door. A node has few claims open at a time, which bounds them.
 	unheard []*peerv1.NodeNews
+	gone    bool
 }
 
-// receive may be called from anywhere. It blocks only for an Attach.
+// A door lets sessions speak to the loop without ever blocking, since the loop speaks back under their locks.
+type door struct {
+	mu       sync.Mutex
+	arrivals []*session
+}
+
+// receive may be called from anywhere.
 func (l *leader) receive(s *session, news *peerv1.NodeNews) {
-	if news.Attach != nil {
-		l.post(func() { l.attach(s, news.Attach.Held) })
-		return
+	l.door.mu.Lock()
+	if s.unheard = append(s.unheard, news); news.Attach != nil {
+		l.door.arrivals = append(l.door.arrivals, s)
 	}
-	s.mu.Lock()
-	s.unheard = append(s.unheard, news)
-	s.mu.Unlock()
+	l.door.mu.Unlock()
 	l.g.Wake()
 }
 
-func (s *session) takeNews() (news []*peerv1.NodeNews) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	news, s.unheard = s.unheard, nil
-	return news
+// leave may be called from anywhere.
+func (l *leader) leave(s *session) {
+	l.door.mu.Lock()
+	s.gone = true
+	l.door.mu.Unlock()
+	l.g.Wake()
+}
+
+func (l *leader) hearSessions() {
+	l.door.mu.Lock()
+	arrivals := l.door.arrivals
+	l.door.arrivals = nil
+	l.door.mu.Unlock()
+	for _, s := range arrivals {
+		if i := slices.IndexFunc(l.dispatch.sessions, func(other *session) bool { return other.node == s.node }); i >= 0 {
+			l.detach(i)
+		}
+		l.dispatch.sessions = append(l.dispatch.sessions, s)
+	}
+	for i, s := range slices.Backward(l.dispatch.sessions) {
+		l.door.mu.Lock()
+		unheard, gone := s.unheard, s.gone
+		s.unheard = nil
+		l.door.mu.Unlock()
+		for _, news := range unheard {
+			l.hear(s, news, gone)
+		}
+		if gone {
+			l.detach(i)
+		}
+	}
+}
+
+func (l *leader) hear(s *session, news *peerv1.NodeNews, gone bool) {
+	if news.Attach != nil {
+		for _, token := range news.Attach.Held {
+			l.adopt(s, token)
+		}
+		l.noteReport(s.node)
+		l.stirAll()
+	}
+	s.leaving = s.leaving || news.Leaving
+	for _, loss := range news.Losses {
+		l.lose(loss.Token, loss.Cause)
+	}
+	for _, claim := range news.Claims {
+		if !gone {
+			s.outgoing().Offers = append(s.outgoing().Offers, l.answerClaim(s, claim))
+		}
+	}
 }
 
 func (s *session) outgoing() *peerv1.ShardNews {
@@ -154,26 +204,8 @@ func (s *session) flush() bool {
 	return news != nil
 }
 
-func (l *leader) attach(s *session, held []*peerv1.Token) {
-	if i := slices.IndexFunc(l.dispatch.sessions, func(other *session) bool { return other.node == s.node }); i >= 0 {
-		l.detach(l.dispatch.sessions[i])
-	}
-	l.dispatch.sessions = append(l.dispatch.sessions, s)
-	for _, token := range held {
-		l.adopt(s, token)
-	}
-	l.noteReport(s.node)
-	l.stirAll()
-}
-
-func (l *leader) detach(s *session) {
-	i := slices.Index(l.dispatch.sessions, s)
-	if i < 0 {
-		return
-	}
-	for _, news := range s.takeNews() {
-		l.hear(s, &peerv1.NodeNews{Losses: news.Losses, Leaving: news.Leaving})
-	}
+func (l *leader) detach(i int) {
+	s := l.dispatch.sessions[i]
 	l.dispatch.sessions = slices.Delete(l.dispatch.sessions, i, i+1)
 	s.hangUp()
 	l.orphan(s)

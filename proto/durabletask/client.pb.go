@@ -189,8 +189,10 @@ func (x *CreateInstanceResponse) GetInstanceId() string {
 type OrchestrationIdReusePolicy struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	ReplaceableStatus []OrchestrationStatus  `protobuf:"varint,1,rep,packed,name=replaceableStatus,proto3,enum=OrchestrationStatus" json:"replaceableStatus,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Only the Go SDK of version 0.6 sends it: 1 keeps an instance in those statuses, and 2 replaces it.
+	Action        int32 `protobuf:"varint,2,opt,name=action,proto3" json:"action,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OrchestrationIdReusePolicy) Reset() {
@@ -228,6 +230,13 @@ func (x *OrchestrationIdReusePolicy) GetReplaceableStatus() []OrchestrationStatu
 		return x.ReplaceableStatus
 	}
 	return nil
+}
+
+func (x *OrchestrationIdReusePolicy) GetAction() int32 {
+	if x != nil {
+		return x.Action
+	}
+	return 0
 }
 
 type GetInstanceRequest struct {
@@ -1307,9 +1316,10 @@ const file_durabletask_client_proto_rawDesc = "" +
 	"\x16CreateInstanceResponse\x12\x1e\n" +
 	"\n" +
 	"instanceId\x18\x01 \x01(\tR\n" +
-	"instanceId\"`\n" +
+	"instanceId\"x\n" +
 	"\x1aOrchestrationIdReusePolicy\x12B\n" +
-	"\x11replaceableStatus\x18\x01 \x03(\x0e2\x14.OrchestrationStatusR\x11replaceableStatus\"f\n" +
+	"\x11replaceableStatus\x18\x01 \x03(\x0e2\x14.OrchestrationStatusR\x11replaceableStatus\x12\x16\n" +
+	"\x06action\x18\x02 \x01(\x05R\x06action\"f\n" +
 	"\x12GetInstanceRequest\x12\x1e\n" +
 	"\n" +
 	"instanceId\x18\x01 \x01(\tR\n" +

@@ -9,6 +9,7 @@
 package peerv1
 
 import (
+	v11 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	v1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -23,6 +24,59 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+type Fit int32
+
+const (
+	Fit_FIT_UNSPECIFIED Fit = 0
+	// The work is in a queue and the worker has filters.
+	Fit_FIT_FILTERED  Fit = 1
+	Fit_FIT_TOO_LARGE Fit = 2
+	Fit_FIT_TAKES     Fit = 3
+)
+
+// Enum value maps for Fit.
+var (
+	Fit_name = map[int32]string{
+		0: "FIT_UNSPECIFIED",
+		1: "FIT_FILTERED",
+		2: "FIT_TOO_LARGE",
+		3: "FIT_TAKES",
+	}
+	Fit_value = map[string]int32{
+		"FIT_UNSPECIFIED": 0,
+		"FIT_FILTERED":    1,
+		"FIT_TOO_LARGE":   2,
+		"FIT_TAKES":       3,
+	}
+)
+
+func (x Fit) Enum() *Fit {
+	p := new(Fit)
+	*p = x
+	return p
+}
+
+func (x Fit) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Fit) Descriptor() protoreflect.EnumDescriptor {
+	return file_perdure_peer_v1_dispatch_proto_enumTypes[0].Descriptor()
+}
+
+func (Fit) Type() protoreflect.EnumType {
+	return &file_perdure_peer_v1_dispatch_proto_enumTypes[0]
+}
+
+func (x Fit) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Fit.Descriptor instead.
+func (Fit) EnumDescriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_dispatch_proto_rawDescGZIP(), []int{0}
+}
 
 type NodeNews struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -447,11 +501,116 @@ func (x *Handout) GetItem() []byte {
 	return nil
 }
 
+type WorkersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hub           uint64                 `protobuf:"varint,1,opt,name=hub,proto3" json:"hub,omitempty"`
+	Routes        []*v1.Route            `protobuf:"bytes,2,rep,name=routes,proto3" json:"routes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkersRequest) Reset() {
+	*x = WorkersRequest{}
+	mi := &file_perdure_peer_v1_dispatch_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkersRequest) ProtoMessage() {}
+
+func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_dispatch_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkersRequest.ProtoReflect.Descriptor instead.
+func (*WorkersRequest) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_dispatch_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *WorkersRequest) GetHub() uint64 {
+	if x != nil {
+		return x.Hub
+	}
+	return 0
+}
+
+func (x *WorkersRequest) GetRoutes() []*v1.Route {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
+type WorkersResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Workers []*v11.Worker          `protobuf:"bytes,1,rep,name=workers,proto3" json:"workers,omitempty"`
+	// For each route, how near the best worker comes to taking it.
+	Fits          []Fit `protobuf:"varint,2,rep,packed,name=fits,proto3,enum=perdure.peer.v1.Fit" json:"fits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkersResponse) Reset() {
+	*x = WorkersResponse{}
+	mi := &file_perdure_peer_v1_dispatch_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkersResponse) ProtoMessage() {}
+
+func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_dispatch_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkersResponse.ProtoReflect.Descriptor instead.
+func (*WorkersResponse) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_dispatch_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *WorkersResponse) GetWorkers() []*v11.Worker {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+func (x *WorkersResponse) GetFits() []Fit {
+	if x != nil {
+		return x.Fits
+	}
+	return nil
+}
+
 var File_perdure_peer_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/peer/v1/dispatch.proto\x12\x0fperdure.peer.v1\x1a\x1bperdure/peer/v1/shard.proto\x1a\x1cperdure/store/v1/shard.proto\"\xb4\x01\n" +
+	"\x1eperdure/peer/v1/dispatch.proto\x12\x0fperdure.peer.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1bperdure/peer/v1/shard.proto\x1a\x1cperdure/store/v1/shard.proto\"\xb4\x01\n" +
 	"\bNodeNews\x12/\n" +
 	"\x06attach\x18\x01 \x01(\v2\x17.perdure.peer.v1.AttachR\x06attach\x12.\n" +
 	"\x06claims\x18\x02 \x03(\v2\x16.perdure.peer.v1.ClaimR\x06claims\x12-\n" +
@@ -478,7 +637,18 @@ const file_perdure_peer_v1_dispatch_proto_rawDesc = "" +
 	"\bhandouts\x18\x04 \x03(\v2\x18.perdure.peer.v1.HandoutR\bhandouts\"K\n" +
 	"\aHandout\x12,\n" +
 	"\x05token\x18\x01 \x01(\v2\x16.perdure.peer.v1.TokenR\x05token\x12\x12\n" +
-	"\x04item\x18\x02 \x01(\fR\x04itemB=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
+	"\x04item\x18\x02 \x01(\fR\x04item\"S\n" +
+	"\x0eWorkersRequest\x12\x10\n" +
+	"\x03hub\x18\x01 \x01(\x04R\x03hub\x12/\n" +
+	"\x06routes\x18\x02 \x03(\v2\x17.perdure.store.v1.RouteR\x06routes\"o\n" +
+	"\x0fWorkersResponse\x122\n" +
+	"\aworkers\x18\x01 \x03(\v2\x18.perdure.admin.v1.WorkerR\aworkers\x12(\n" +
+	"\x04fits\x18\x02 \x03(\x0e2\x14.perdure.peer.v1.FitR\x04fits*N\n" +
+	"\x03Fit\x12\x13\n" +
+	"\x0fFIT_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fFIT_FILTERED\x10\x01\x12\x11\n" +
+	"\rFIT_TOO_LARGE\x10\x02\x12\r\n" +
+	"\tFIT_TAKES\x10\x03B=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_perdure_peer_v1_dispatch_proto_rawDescOnce sync.Once
@@ -492,34 +662,42 @@ func file_perdure_peer_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_perdure_peer_v1_dispatch_proto_rawDescData
 }
 
-var file_perdure_peer_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_perdure_peer_v1_dispatch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_perdure_peer_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_perdure_peer_v1_dispatch_proto_goTypes = []any{
-	(*NodeNews)(nil),  // 0: perdure.peer.v1.NodeNews
-	(*Attach)(nil),    // 1: perdure.peer.v1.Attach
-	(*Claim)(nil),     // 2: perdure.peer.v1.Claim
-	(*Loss)(nil),      // 3: perdure.peer.v1.Loss
-	(*ShardNews)(nil), // 4: perdure.peer.v1.ShardNews
-	(*Offer)(nil),     // 5: perdure.peer.v1.Offer
-	(*Handout)(nil),   // 6: perdure.peer.v1.Handout
-	(*Token)(nil),     // 7: perdure.peer.v1.Token
-	(*v1.Route)(nil),  // 8: perdure.store.v1.Route
+	(Fit)(0),                // 0: perdure.peer.v1.Fit
+	(*NodeNews)(nil),        // 1: perdure.peer.v1.NodeNews
+	(*Attach)(nil),          // 2: perdure.peer.v1.Attach
+	(*Claim)(nil),           // 3: perdure.peer.v1.Claim
+	(*Loss)(nil),            // 4: perdure.peer.v1.Loss
+	(*ShardNews)(nil),       // 5: perdure.peer.v1.ShardNews
+	(*Offer)(nil),           // 6: perdure.peer.v1.Offer
+	(*Handout)(nil),         // 7: perdure.peer.v1.Handout
+	(*WorkersRequest)(nil),  // 8: perdure.peer.v1.WorkersRequest
+	(*WorkersResponse)(nil), // 9: perdure.peer.v1.WorkersResponse
+	(*Token)(nil),           // 10: perdure.peer.v1.Token
+	(*v1.Route)(nil),        // 11: perdure.store.v1.Route
+	(*v11.Worker)(nil),      // 12: perdure.admin.v1.Worker
 }
 var file_perdure_peer_v1_dispatch_proto_depIdxs = []int32{
-	1,  // 0: perdure.peer.v1.NodeNews.attach:type_name -> perdure.peer.v1.Attach
-	2,  // 1: perdure.peer.v1.NodeNews.claims:type_name -> perdure.peer.v1.Claim
-	3,  // 2: perdure.peer.v1.NodeNews.losses:type_name -> perdure.peer.v1.Loss
-	7,  // 3: perdure.peer.v1.Attach.held:type_name -> perdure.peer.v1.Token
-	8,  // 4: perdure.peer.v1.Claim.route:type_name -> perdure.store.v1.Route
-	7,  // 5: perdure.peer.v1.Loss.token:type_name -> perdure.peer.v1.Token
-	5,  // 6: perdure.peer.v1.ShardNews.offers:type_name -> perdure.peer.v1.Offer
-	8,  // 7: perdure.peer.v1.Offer.route:type_name -> perdure.store.v1.Route
-	6,  // 8: perdure.peer.v1.Offer.handouts:type_name -> perdure.peer.v1.Handout
-	7,  // 9: perdure.peer.v1.Handout.token:type_name -> perdure.peer.v1.Token
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	2,  // 0: perdure.peer.v1.NodeNews.attach:type_name -> perdure.peer.v1.Attach
+	3,  // 1: perdure.peer.v1.NodeNews.claims:type_name -> perdure.peer.v1.Claim
+	4,  // 2: perdure.peer.v1.NodeNews.losses:type_name -> perdure.peer.v1.Loss
+	10, // 3: perdure.peer.v1.Attach.held:type_name -> perdure.peer.v1.Token
+	11, // 4: perdure.peer.v1.Claim.route:type_name -> perdure.store.v1.Route
+	10, // 5: perdure.peer.v1.Loss.token:type_name -> perdure.peer.v1.Token
+	6,  // 6: perdure.peer.v1.ShardNews.offers:type_name -> perdure.peer.v1.Offer
+	11, // 7: perdure.peer.v1.Offer.route:type_name -> perdure.store.v1.Route
+	7,  // 8: perdure.peer.v1.Offer.handouts:type_name -> perdure.peer.v1.Handout
+	10, // 9: perdure.peer.v1.Handout.token:type_name -> perdure.peer.v1.Token
+	11, // 10: perdure.peer.v1.WorkersRequest.routes:type_name -> perdure.store.v1.Route
+	12, // 11: perdure.peer.v1.WorkersResponse.workers:type_name -> perdure.admin.v1.Worker
+	0,  // 12: perdure.peer.v1.WorkersResponse.fits:type_name -> perdure.peer.v1.Fit
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_dispatch_proto_init() }
@@ -533,13 +711,14 @@ func file_perdure_peer_v1_dispatch_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_dispatch_proto_rawDesc), len(file_perdure_peer_v1_dispatch_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   7,
+			NumEnums:      1,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_perdure_peer_v1_dispatch_proto_goTypes,
 		DependencyIndexes: file_perdure_peer_v1_dispatch_proto_depIdxs,
+		EnumInfos:         file_perdure_peer_v1_dispatch_proto_enumTypes,
 		MessageInfos:      file_perdure_peer_v1_dispatch_proto_msgTypes,
 	}.Build()
 	File_perdure_peer_v1_dispatch_proto = out.File

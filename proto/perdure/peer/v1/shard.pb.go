@@ -368,7 +368,7 @@ type ShardResponse struct {
 	History    *HistoryPage `protobuf:"bytes,5,opt,name=history,proto3" json:"history,omitempty"`
 	Inspection *Inspection  `protobuf:"bytes,6,opt,name=inspection,proto3" json:"inspection,omitempty"`
 	Hubs       []*HubSurvey `protobuf:"bytes,7,rep,name=hubs,proto3" json:"hubs,omitempty"`
-	// For a survey: the revision of the catalog that the shard goes by.
+	// For a survey: the latest revision of the catalog that the shard has obeyed for longer than a grant lasts.
 	CatalogRevision uint64 `protobuf:"varint,8,opt,name=catalog_revision,json=catalogRevision,proto3" json:"catalog_revision,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache

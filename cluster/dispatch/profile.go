@@ -1,0 +1,123 @@
+package dispatch
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/shard"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+const (
+	turnKind     = storev1.WorkKind_WORK_KIND_TURN
+	activityKind = storev1.WorkKind_WORK_KIND_ACTIVITY
+	entityKind   = storev1.WorkKind_WORK_KIND_ENTITY
+
+	// A concurrency of zero leaves the choice to the server.
+	defaultSlots = 200
+	// Java runs its items one at a time, on the thread that reads the stream.
+	javaSlots = 2
+	maxSlots  = 10_000
+)
+
+// Identity is what a worker's headers say of it.
+type Identity struct {
+	ID string
+	// UserAgent is the Azure add-on's, or else the gRPC library's.
+	UserAgent string
+}
+
+func (who Identity) is(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(who.UserAgent, name) })
+}
+
+// profile is what a worker may be given.
+type profile struct {
+	Identity
+	slots          [kinds]int
+	streamsHistory bool
+	takesLarge     bool
+	// filters is nil for a worker that takes everything.
+	filters *pb.WorkItemFilters
+	// versions maps a name, or "*", to the versions that are taken. An empty list takes any.
+	versions [kinds]map[string][]string
+}
+
+func newProfile(who Identity, request *pb.GetWorkItemsRequest) profile {
+	p := profile{Identity: who, streamsHistory: slices.Contains(request.Capabilities, pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING)}
+	p.ID = cmp.Or(p.ID, request.WorkerInstanceId)
+	p.takesLarge = p.streamsHistory || who.is("durabletask-js/", "grpc-node")
+	java, fallback := who.is("durabletask-java/", "grpc-java"), defaultSlots
+	if java {
+		fallback = javaSlots
+	}
+	for kind, asked := range [kinds]int32{
+		turnKind: request.MaxConcurrentOrchestrationWorkItems, activityKind: request.MaxConcurrentActivityWorkItems, entityKind: request.MaxConcurrentEntityWorkItems,
+	} {
+		p.slots[kind] = min(cmp.Or(max(int(asked), 0), fallback), maxSlots)
+	}
+	if java && request.MaxConcurrentEntityWorkItems <= 0 {
+		p.slots[entityKind] = 0
+	}
+
+	// .NET sends a filter whose lists are all empty to mean everything.
+	f := request.WorkItemFilters
+	if len(f.GetOrchestrations())+len(f.GetActivities())+len(f.GetEntities()) == 0 {
+		return p
+	}
+	p.filters = f
+	for _, o := range f.Orchestrations {
+		p.allow(turnKind, o.Name, o.Versions)
+	}
+	for _, a := range f.Activities {
+		p.allow(activityKind, a.Name, a.Versions)
+	}
+	for _, e := range f.Entities {
+		p.allow(entityKind, e.Name, nil)
+	}
+	// Elsewhere one empty list means none of that kind. Go means any, and Java cannot list entities.
+	for _, kind := range []storev1.WorkKind{turnKind, activityKind, entityKind} {
+		if p.versions[kind] == nil && (who.is("durabletask-go/") || java && kind == entityKind) {
+			p.allow(kind, "*", nil)
+		}
+	}
+	return p
+}
+
+func (p *profile) allow(kind storev1.WorkKind, name string, versions []string) {
+	if p.versions[kind] == nil {
+		p.versions[kind] = map[string][]string{}
+	}
+	name = strings.ToLower(name)
+	taken, listed := p.versions[kind][name]
+	if len(versions) == 0 || listed && len(taken) == 0 {
+		taken, versions = nil, nil
+	}
+	for _, version := range versions {
+		taken = append(taken, strings.ToLower(version))
+	}
+	p.versions[kind][name] = taken
+}
+
+func (p *profile) lists(route shard.RouteKey, name string) bool {
+	versions, ok := p.versions[route.Kind][name]
+	return ok && (len(versions) == 0 || slices.Contains(versions, route.Version))
+}
+
+func (p *profile) fit(hub *catalog.Hub, route shard.RouteKey) peerv1.Fit {
+	switch {
+	case p.slots[route.Kind] == 0:
+		return peerv1.Fit_FIT_UNSPECIFIED
+	case p.filters != nil && hub.Queue(route.Queue) != nil:
+		return peerv1.Fit_FIT_FILTERED
+	case p.filters != nil && !p.lists(route, route.Name) && !p.lists(route, "*"):
+		return peerv1.Fit_FIT_UNSPECIFIED
+	case route.Large && !p.takesLarge:
+		return peerv1.Fit_FIT_TOO_LARGE
+	}
+	return peerv1.Fit_FIT_TAKES
+}

@@ -1,0 +1,145 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/perdure-dev/perdure/actors"
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/actors/orchestration"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/quota"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+const maxWaits = 100
+
+// Explain says what an instance or an entity is waiting for.
+func (g *Gateway) Explain(ctx context.Context, hub *catalog.Hub, id string) (*adminv1.ExplainInstanceResponse, error) {
+	err := limit.AnyID(id)
+	if limit.IsEntity(id) {
+		id, err = limit.EntityID(id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	req := g.about(hub, id)
+	req.Op = &peerv1.ShardRequest_Inspect{Inspect: &peerv1.Inspect{}}
+	resp, err := g.Shards.Call(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	found, answer := resp.Inspection, new(adminv1.ExplainInstanceResponse)
+	if found.Actor == nil {
+		return nil, fault.NotFound.Errorf("no orchestration or entity with the id '%s' was found in this task hub", id)
+	}
+	if s := found.Actor.Instance; s != nil && orchestration.Finished(s.Status) {
+		return answer, nil
+	}
+	routes, tags := make([]*storev1.Route, len(found.Work)), []string{strings.ToLower(found.Actor.Instance.GetTags()[orchestration.QueueTag])}
+	for i, work := range found.Work {
+		routes[i], tags = work.Route, append(tags, work.Route.Queue)
+	}
+	_, fits := g.Dispatcher.Workers(ctx, hub.Id, routes...)
+	answer.Waits = explainState(found)
+	for i, work := range found.Work {
+		answer.Waits = append(answer.Waits, explainWork(hub, work, fits[i]))
+	}
+	for _, event := range found.Awaited {
+		answer.Waits = append(answer.Waits, explainAwaited(event))
+	}
+	if answer.Waits = answer.Waits[:min(len(answer.Waits), maxWaits)]; len(answer.Waits) == 0 && found.Actor.Instance != nil {
+		answer.Waits = []*adminv1.Wait{{
+			Reason: adminv1.WaitReason_WAIT_REASON_EVENT, Subject: "the orchestration",
+			Detail: "Nothing that it asked for is outstanding, so it waits for an external event. Only its code knows which.",
+		}}
+	}
+	slices.Sort(tags)
+	for _, tag := range slices.Compact(tags) {
+		if tag != "" && hub.Queue(tag) == nil {
+			answer.Notices = append(answer.Notices, fmt.Sprintf(
+				"The tag %s names %q, which is no queue of the hub %s, so that work has normal routing and no queue limit.", orchestration.QueueTag, tag, hub.Path()))
+		}
+	}
+	return answer, nil
+}
+
+func explainState(found *peerv1.Inspection) []*adminv1.Wait {
+	switch s, lock := found.Actor.Instance, found.Actor.Entity.GetLock(); {
+	case s.GetStatus() == orchestration.Suspended:
+		return []*adminv1.Wait{{Reason: adminv1.WaitReason_WAIT_REASON_SUSPENDED, Subject: "the orchestration", Detail: "It is suspended until it is resumed."}}
+	case s.GetDormant():
+		return []*adminv1.Wait{{Reason: adminv1.WaitReason_WAIT_REASON_TIMER, Subject: "the start", Detail: "It is scheduled for later.", Until: s.ScheduledStart}}
+	case lock != nil:
+		return []*adminv1.Wait{{
+			Reason: adminv1.WaitReason_WAIT_REASON_LOCK, Subject: "the entity", Detail: fmt.Sprintf("The orchestration %q holds its lock.", lock.InstanceId),
+		}}
+	}
+	return nil
+}
+
+func explainWork(hub *catalog.Hub, work *peerv1.Inspection_Work, fit peerv1.Fit) *adminv1.Wait {
+	wait := &adminv1.Wait{Subject: "the entity's operations", Attempts: work.Ticket.Attempts, LastCause: work.Ticket.LastCause}
+	switch work.Route.Kind {
+	case storev1.WorkKind_WORK_KIND_TURN:
+		wait.Subject = fmt.Sprintf("a turn of %q", work.Name)
+	case storev1.WorkKind_WORK_KIND_ACTIVITY:
+		wait.Subject = fmt.Sprintf("activity %q", work.Name)
+	default:
+	}
+	queue, capacity := hub.Queue(work.Route.Queue), uint64(hub.Scheduler.CapacityUnits)*quota.WorkItemsPerUnit
+	because := func(reason adminv1.WaitReason, format string, args ...any) {
+		wait.Reason, wait.Detail = reason, fmt.Sprintf(format, args...)
+	}
+	switch rate := uint64(queue.GetActionsPerSecond()); {
+	case work.Leased:
+		because(adminv1.WaitReason_WAIT_REASON_RUNNING, "A worker has it.")
+	case work.Ticket.RetryAt != 0:
+		because(adminv1.WaitReason_WAIT_REASON_BACK_OFF, "Its deliveries have brought no result, so the next is put off.")
+		wait.Until = actors.Timestamp(work.Ticket.RetryAt)
+	case queue.GetPaused():
+		because(adminv1.WaitReason_WAIT_REASON_QUEUE_PAUSED, "The queue %s is paused; `perdure queue resume` lets it go on.", queue.Name)
+	case fit == peerv1.Fit_FIT_FILTERED:
+		because(adminv1.WaitReason_WAIT_REASON_ONLY_FILTERED_WORKERS,
+			"Only a worker with no work-item filters gets the work of the queue %s, and every connected worker has filters.", queue.GetName())
+	case fit == peerv1.Fit_FIT_TOO_LARGE:
+		because(adminv1.WaitReason_WAIT_REASON_HISTORY_TOO_LARGE, "Its history is larger than any connected worker can receive. Connect one that streams history, "+
+			"or raise both the workers' message limit and --worker-max-message-bytes.")
+	case fit != peerv1.Fit_FIT_TAKES:
+		because(adminv1.WaitReason_WAIT_REASON_NO_WORKER, "No connected worker takes this name and version (%q).", work.Route.Version)
+	case work.Throttled && rate > 0 && (capacity == 0 || rate < capacity):
+		because(adminv1.WaitReason_WAIT_REASON_QUEUE_RATE, "The queue %s hands out %d items a second.", queue.Name, rate)
+	case work.Throttled && capacity > 0:
+		because(adminv1.WaitReason_WAIT_REASON_CAPACITY, "The scheduler %s is at its limit of %d work items a second.", hub.Scheduler.Name, capacity)
+	default:
+		because(adminv1.WaitReason_WAIT_REASON_WORKERS_BUSY, "Every worker that takes it is busy.")
+	}
+	return wait
+}
+
+func explainAwaited(event *pb.HistoryEvent) *adminv1.Wait {
+	if timer := event.GetTimerCreated(); timer != nil {
+		return &adminv1.Wait{Reason: adminv1.WaitReason_WAIT_REASON_TIMER, Subject: "a timer", Detail: "It is not yet due.", Until: timer.FireAt}
+	}
+	if child := event.GetSubOrchestrationInstanceCreated(); child != nil {
+		return &adminv1.Wait{
+			Reason: adminv1.WaitReason_WAIT_REASON_CHILD, Subject: fmt.Sprintf("child %q", child.Name), Detail: fmt.Sprintf("The instance %q has not answered.", child.InstanceId),
+		}
+	}
+	if call := event.GetEntityOperationCalled(); call != nil {
+		return &adminv1.Wait{
+			Reason: adminv1.WaitReason_WAIT_REASON_ENTITY_CALL, Subject: fmt.Sprintf("operation %q", call.Operation),
+			Detail: fmt.Sprintf("The entity %q has not answered.", call.TargetInstanceId.GetValue()),
+		}
+	}
+	return &adminv1.Wait{
+		Reason: adminv1.WaitReason_WAIT_REASON_LOCK, Subject: "a critical section",
+		Detail: "It waits for the locks of " + limit.Clip(strings.Join(event.GetEntityLockRequested().GetLockSet(), ", "), limit.NameBytes) + ".",
+	}
+}

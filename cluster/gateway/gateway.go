@@ -1,0 +1,93 @@
+// Package gateway carries out the Durable Task operations, on any node, for a hub that its caller may use.
+//
+// It checks a request before anything is charged or changed, and takes it to the shard that owns its id or to all.
+// A change gets an id here, so that it takes effect once however often it has to be sent.
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/dispatch"
+	"github.com/perdure-dev/perdure/cluster/shard"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+// Gateway is one node's entry to all task hubs.
+type Gateway struct {
+	Shards     *shard.Shards
+	Dispatcher *dispatch.Dispatcher
+	// BytesPerUnit is how much data one capacity unit may store.
+	BytesPerUnit uint64
+	// OnStart, if set, is told of each start that was charged or refused for capacity. It must not block.
+	OnStart func(hub *catalog.Hub, refused bool)
+
+	storage     storage
+	undelivered chan *peerv1.Token
+}
+
+// New returns a gateway whose background work begins with Run.
+func New(shards *shard.Shards, dispatcher *dispatch.Dispatcher, bytesPerUnit uint64) *Gateway {
+	return &Gateway{
+		Shards: shards, Dispatcher: dispatcher, BytesPerUnit: bytesPerUnit,
+		storage: storage{stale: make(chan struct{}, 1)}, undelivered: make(chan *peerv1.Token, maxUndelivered),
+	}
+}
+
+// Run works until ctx ends.
+func (g *Gateway) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	tasks.Go(func() { g.measureStorage(ctx) })
+	tasks.Go(func() { g.abandonUndelivered(ctx) })
+	tasks.Wait()
+}
+
+func (g *Gateway) view() *catalog.View { return g.Shards.Catalog.View() }
+
+// about begins a request to the shard that owns an id.
+func (g *Gateway) about(hub *catalog.Hub, id string) *peerv1.ShardRequest {
+	return &peerv1.ShardRequest{Shard: g.view().ShardOf(hub.Id, id), Hub: hub.Id, Id: id}
+}
+
+func newRequestID() []byte {
+	id := make([]byte, 16)
+	_, _ = rand.Read(id) // It never fails.
+	return id
+}
+
+func (g *Gateway) tell(ctx context.Context, hub *catalog.Hub, id string, message *storev1.Message) error {
+	return g.tellOnce(ctx, hub, id, newRequestID(), message)
+}
+
+func (g *Gateway) tellOnce(ctx context.Context, hub *catalog.Hub, id string, requestID []byte, message *storev1.Message) error {
+	req := g.about(hub, id)
+	req.RequestId, req.Op = requestID, &peerv1.ShardRequest_Tell{Tell: message}
+	_, err := g.Shards.Call(ctx, req)
+	return err
+}
+
+func (g *Gateway) get(ctx context.Context, hub *catalog.Hub, id string, get *peerv1.Get) (*peerv1.ShardResponse, error) {
+	req := g.about(hub, id)
+	req.Op = &peerv1.ShardRequest_Get{Get: get}
+	return g.Shards.Call(ctx, req)
+}
+
+// each calls a function for every item, a bounded number at a time, and returns their results in order.
+// One failure does not stop the others.
+func each[Item, Result any](items []Item, call func(Item) (Result, error)) ([]Result, error) {
+	results := make([]Result, len(items))
+	var group errgroup.Group
+	group.SetLimit(64)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			results[i], err = call(item)
+			return err
+		})
+	}
+	return results, group.Wait()
+}

@@ -1,0 +1,179 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/perdure-dev/perdure/actors"
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/actors/orchestration"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/shard"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+const (
+	batchIDs = 500
+	// The values of OrchestrationIdReusePolicy.action.
+	keepExisting    = 1
+	replaceExisting = 2
+)
+
+// Start creates an instance.
+func (g *Gateway) Start(ctx context.Context, hub *catalog.Hub, req *pb.CreateInstanceRequest) (*pb.CreateInstanceResponse, error) {
+	id := cmp.Or(req.InstanceId, shard.NewID())
+	start := &storev1.Start{Reuse: req.OrchestrationIdReusePolicy, Event: &pb.ExecutionStartedEvent{
+		Name: req.Name, Version: req.Version, Input: req.Input, Tags: req.Tags,
+		ScheduledStartTimestamp: req.ScheduledStartTimestamp, ParentTraceContext: req.ParentTraceContext,
+	}}
+	start.KeepExisting = start.Reuse.GetAction() == keepExisting
+	if err := limit.First(limit.InstanceID(id), limit.Start(start.Event), checkReuse(start.Reuse)); err != nil {
+		return nil, err
+	}
+	if err := g.admitStart(ctx, hub); err != nil {
+		return nil, err
+	}
+	return &pb.CreateInstanceResponse{InstanceId: id}, g.tell(ctx, hub, id, &storev1.Message{Kind: &storev1.Message_Start{Start: start}})
+}
+
+func checkReuse(policy *pb.OrchestrationIdReusePolicy) error {
+	statuses, action := policy.GetReplaceableStatus(), policy.GetAction()
+	live := func(s pb.OrchestrationStatus) bool {
+		return s == orchestration.Pending || s == orchestration.Running || s == orchestration.Suspended
+	}
+	if action != keepExisting && action != replaceExisting && slices.ContainsFunc(statuses, live) && !slices.Contains(statuses, orchestration.Terminated) {
+		// SDKs match these words.
+		return fault.Invalid.Errorf("Invalid reusable statuses: cannot exclude 'Terminated' while also allowing reuse of running instances")
+	}
+	return nil
+}
+
+func (g *Gateway) instance(ctx context.Context, hub *catalog.Hub, req *pb.GetInstanceRequest, until peerv1.Until) (*pb.GetInstanceResponse, error) {
+	check := limit.InstanceID
+	if until == peerv1.Until_UNTIL_UNSPECIFIED {
+		check = limit.AnyID
+	}
+	if err := check(req.InstanceId); err != nil {
+		return nil, err
+	}
+	resp, err := g.get(ctx, hub, req.InstanceId, &peerv1.Get{Payloads: req.GetInputsAndOutputs, Until: until})
+	return &pb.GetInstanceResponse{Exists: resp.GetInstance() != nil, OrchestrationState: resp.GetInstance()}, fault.Harmless(err)
+}
+
+// Get reads an instance.
+func (g *Gateway) Get(ctx context.Context, hub *catalog.Hub, req *pb.GetInstanceRequest) (*pb.GetInstanceResponse, error) {
+	return g.instance(ctx, hub, req, peerv1.Until_UNTIL_UNSPECIFIED)
+}
+
+// WaitForStart returns once an instance exists and is no longer pending.
+func (g *Gateway) WaitForStart(ctx context.Context, hub *catalog.Hub, req *pb.GetInstanceRequest) (*pb.GetInstanceResponse, error) {
+	return g.instance(ctx, hub, req, peerv1.Until_UNTIL_STARTED)
+}
+
+// WaitForCompletion returns once an instance exists and has finished.
+func (g *Gateway) WaitForCompletion(ctx context.Context, hub *catalog.Hub, req *pb.GetInstanceRequest) (*pb.GetInstanceResponse, error) {
+	return g.instance(ctx, hub, req, peerv1.Until_UNTIL_FINISHED)
+}
+
+// steer sends a message to an instance, unless its id or one of the checks is bad.
+func (g *Gateway) steer(ctx context.Context, hub *catalog.Hub, id string, message *storev1.Message, checks ...error) error {
+	if err := limit.First(limit.InstanceID(id), limit.First(checks...)); err != nil {
+		return err
+	}
+	return g.tell(ctx, hub, id, message)
+}
+
+// RaiseEvent queues an event for an instance.
+func (g *Gateway) RaiseEvent(ctx context.Context, hub *catalog.Hub, req *pb.RaiseEventRequest) (*pb.RaiseEventResponse, error) {
+	event := &pb.HistoryEvent{EventType: &pb.HistoryEvent_EventRaised{EventRaised: &pb.EventRaisedEvent{Name: req.Name, Input: req.Input}}}
+	return &pb.RaiseEventResponse{}, g.steer(ctx, hub, req.InstanceId, actors.Notify("", event),
+		limit.Name("the event's name", req.Name), limit.Payload("the event's data", req.Input))
+}
+
+// Terminate ends an instance at once.
+func (g *Gateway) Terminate(ctx context.Context, hub *catalog.Hub, req *pb.TerminateRequest) (*pb.TerminateResponse, error) {
+	message := &storev1.Message{Kind: &storev1.Message_Terminate{Terminate: &storev1.Terminate{Output: req.Output, Recursive: req.Recursive}}}
+	return &pb.TerminateResponse{}, g.steer(ctx, hub, req.InstanceId, message, limit.Payload("the output", req.Output))
+}
+
+// ForceTerminate ends a batch of instances, and lists those that it did not.
+func (g *Gateway) ForceTerminate(
+	ctx context.Context, hub *catalog.Hub, req *pb.SkipGracefulOrchestrationTerminationsRequest,
+) (*pb.SkipGracefulOrchestrationTerminationsResponse, error) {
+	ids := req.InstanceBatch.GetInstanceIds()
+	if err := limit.First(checkBatch(ids), limit.Payload("the reason", req.Reason)); err != nil {
+		return nil, err
+	}
+	message := &storev1.Message{Kind: &storev1.Message_Terminate{Terminate: &storev1.Terminate{Output: req.Reason, Strict: true}}}
+	refused, err := each(ids, func(id string) (bool, error) {
+		err := g.steer(ctx, hub, id, message)
+		if fault.WrongState.Is(err) || fault.Invalid.Is(err) {
+			return true, nil
+		}
+		return false, partial(err)
+	})
+	resp := new(pb.SkipGracefulOrchestrationTerminationsResponse)
+	for i, id := range ids {
+		if refused[i] {
+			resp.UnterminatedInstanceIds = append(resp.UnterminatedInstanceIds, id)
+		}
+	}
+	return resp, err
+}
+
+// partial is for the failure of one of a request's several changes, others of which may have been committed.
+func partial(err error) error {
+	if fault.Unavailable.Is(err) {
+		return fault.Uncertain.Errorf("%v", err)
+	}
+	return err
+}
+
+func checkBatch(ids []string) error {
+	if len(ids) > batchIDs {
+		return fault.Invalid.Errorf("a batch may name %d instances, and this one names %d", batchIDs, len(ids))
+	}
+	return nil
+}
+
+// Suspend holds back an instance's events.
+func (g *Gateway) Suspend(ctx context.Context, hub *catalog.Hub, req *pb.SuspendRequest) (*pb.SuspendResponse, error) {
+	message := &storev1.Message{Kind: &storev1.Message_Suspend{Suspend: &storev1.Suspend{Reason: req.Reason}}}
+	return &pb.SuspendResponse{}, g.steer(ctx, hub, req.InstanceId, message, limit.Payload("the reason", req.Reason))
+}
+
+// Resume undoes Suspend.
+func (g *Gateway) Resume(ctx context.Context, hub *catalog.Hub, req *pb.ResumeRequest) (*pb.ResumeResponse, error) {
+	message := &storev1.Message{Kind: &storev1.Message_Resume{Resume: &storev1.Resume{Reason: req.Reason}}}
+	return &pb.ResumeResponse{}, g.steer(ctx, hub, req.InstanceId, message, limit.Payload("the reason", req.Reason))
+}
+
+// Rewind has a failed instance try its failed steps again.
+func (g *Gateway) Rewind(ctx context.Context, hub *catalog.Hub, req *pb.RewindInstanceRequest) (*pb.RewindInstanceResponse, error) {
+	message := &storev1.Message{Kind: &storev1.Message_Rewind{Rewind: &storev1.Rewind{Reason: req.Reason}}}
+	return &pb.RewindInstanceResponse{}, g.steer(ctx, hub, req.InstanceId, message, limit.Payload("the reason", req.Reason))
+}
+
+// Restart starts an instance again from its input.
+func (g *Gateway) Restart(ctx context.Context, hub *catalog.Hub, req *pb.RestartInstanceRequest) (*pb.RestartInstanceResponse, error) {
+	found, err := g.Get(ctx, hub, &pb.GetInstanceRequest{InstanceId: req.InstanceId, GetInputsAndOutputs: req.RestartWithNewInstanceId})
+	if err != nil {
+		return nil, err
+	}
+	if !found.Exists {
+		return nil, orchestration.NotFound(req.InstanceId)
+	}
+	if s := found.OrchestrationState; req.RestartWithNewInstanceId {
+		started, err := g.Start(ctx, hub, &pb.CreateInstanceRequest{Name: s.Name, Version: s.Version, Input: s.Input, Tags: s.Tags})
+		return &pb.RestartInstanceResponse{InstanceId: started.GetInstanceId()}, err
+	}
+	if err := g.admitStart(ctx, hub); err != nil {
+		return nil, err
+	}
+	message := &storev1.Message{Kind: &storev1.Message_Restart{Restart: &storev1.Restart{}}}
+	return &pb.RestartInstanceResponse{InstanceId: req.InstanceId}, g.tell(ctx, hub, req.InstanceId, message)
+}

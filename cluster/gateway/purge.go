@@ -1,0 +1,191 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/actors/orchestration"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+// A purge goes in batches of this size, so that other work gets its turns between them.
+const purgeBatch = 256
+
+type target = peerv1.Purge_Target
+
+// purge is one request's progress.
+type purge struct {
+	g         *Gateway
+	hub       *catalog.Hub
+	recursive bool
+	count     atomic.Int32
+}
+
+// Purge deletes finished instances. Children go before their parents, so a purge that was cut short can be repeated.
+func (g *Gateway) Purge(ctx context.Context, hub *catalog.Hub, req *pb.PurgeInstancesRequest) (*pb.PurgeInstancesResponse, error) {
+	p, complete := &purge{g: g, hub: hub, recursive: req.Recursive}, true
+	var err error
+	switch what := req.Request.(type) {
+	case *pb.PurgeInstancesRequest_InstanceId:
+		err = p.byID(ctx, []string{what.InstanceId}, true)
+	case *pb.PurgeInstancesRequest_InstanceBatch:
+		if err = checkBatch(what.InstanceBatch.InstanceIds); err == nil {
+			err = p.byID(ctx, what.InstanceBatch.InstanceIds, false)
+		}
+	case *pb.PurgeInstancesRequest_PurgeInstanceFilter:
+		complete, err = p.byFilter(ctx, what.PurgeInstanceFilter)
+	default:
+		err = fault.Invalid.Errorf("a purge needs an instance id, a batch of them or a filter")
+	}
+	if p.count.Load() > 0 {
+		err = partial(err)
+	}
+	return &pb.PurgeInstancesResponse{DeletedInstanceCount: p.count.Load(), IsComplete: wrapperspb.Bool(complete)}, err
+}
+
+func (p *purge) byID(ctx context.Context, ids []string, strict bool) error {
+	targets := make([]*target, len(ids))
+	for i, id := range ids {
+		err := limit.AnyID(id)
+		if limit.IsEntity(id) {
+			id, err = limit.EntityID(id)
+		}
+		if targets[i] = (&target{Id: id}); err != nil {
+			return err
+		}
+	}
+	return p.families(ctx, targets, strict)
+}
+
+func (p *purge) byFilter(ctx context.Context, filter *pb.PurgeInstanceFilter) (complete bool, err error) {
+	statuses := []pb.OrchestrationStatus{orchestration.Completed, orchestration.Failed, orchestration.Terminated}
+	if len(filter.RuntimeStatus) > 0 {
+		statuses = slices.DeleteFunc(statuses, func(s pb.OrchestrationStatus) bool { return !slices.Contains(filter.RuntimeStatus, s) })
+	}
+	if len(statuses) == 0 {
+		return true, nil
+	}
+	// It stops early enough to say how far it got.
+	budget := time.Duration(1<<63 - 1)
+	if deadline, ok := ctx.Deadline(); ok {
+		budget = time.Until(deadline) * 4 / 5
+	}
+	if timeout := filter.Timeout.AsDuration(); timeout > 0 {
+		budget = min(budget, timeout)
+	}
+	began := time.Now()
+	finished, err := each(p.g.view().Shards, func(r *storev1.ShardRange) (bool, error) {
+		for after := []byte(nil); ; {
+			rows, err := p.g.scan(ctx, p.hub, r.Shard, &peerv1.Scan{
+				Order: peerv1.Order_ORDER_CREATED, Statuses: statuses, From: Bound(filter.CreatedTimeFrom), To: Bound(filter.CreatedTimeTo),
+				After: after, Limit: purgeBatch,
+			})
+			if err != nil || len(rows) == 0 {
+				return true, err
+			}
+			targets := make([]*target, len(rows))
+			for i, row := range rows {
+				targets[i] = &target{Id: row.Instance.InstanceId, ExecutionId: row.Instance.ExecutionId.GetValue()}
+			}
+			last := rows[len(rows)-1]
+			if err := p.families(ctx, targets, false); err != nil || !last.More || time.Since(began) > budget {
+				return !last.More, err
+			}
+			after = last.Position
+		}
+	})
+	return !slices.Contains(finished, false), err
+}
+
+// families purges roots and, if asked, their finished descendants, the deepest first.
+func (p *purge) families(ctx context.Context, roots []*target, strict bool) error {
+	generations, seen := [][]*target{roots}, map[string]bool{}
+	for _, root := range roots {
+		seen[root.Id] = true
+	}
+	for parents := roots; p.recursive && len(parents) > 0; {
+		broods, err := each(parents, func(parent *target) ([]*target, error) { return p.children(ctx, parent) })
+		if err != nil {
+			return err
+		}
+		parents = slices.DeleteFunc(slices.Concat(broods...), func(child *target) bool {
+			known := seen[child.Id]
+			seen[child.Id] = true
+			return known
+		})
+		generations = append(generations, parents)
+	}
+	for i, generation := range slices.Backward(generations) {
+		if err := p.delete(ctx, generation, strict && i == 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *purge) finished(ctx context.Context, id string) (*pb.OrchestrationState, error) {
+	resp, err := p.g.get(ctx, p.hub, id, &peerv1.Get{})
+	if state := resp.GetInstance(); state != nil && orchestration.Finished(state.OrchestrationStatus) {
+		return state, nil
+	}
+	return nil, err
+}
+
+// children lists the finished children of a finished parent. An id that another instance has since taken is left out.
+func (p *purge) children(ctx context.Context, parent *target) ([]*target, error) {
+	state, err := p.finished(ctx, parent.Id)
+	if state == nil || parent.ExecutionId != "" && parent.ExecutionId != state.ExecutionId.GetValue() {
+		return nil, err
+	}
+	var ids []string
+	err = p.g.History(ctx, p.hub, &pb.StreamInstanceHistoryRequest{InstanceId: parent.Id, ExecutionId: state.ExecutionId}, func(chunk *pb.HistoryChunk) error {
+		for _, event := range chunk.Events {
+			if child := event.GetSubOrchestrationInstanceCreated(); child != nil && limit.InstanceID(child.InstanceId) == nil {
+				ids = append(ids, child.InstanceId)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	children, err := each(ids, func(id string) (*target, error) {
+		child, err := p.finished(ctx, id)
+		if child.GetParentInstanceId().GetValue() != parent.Id {
+			return nil, err
+		}
+		return &target{Id: id, ExecutionId: child.ExecutionId.GetValue()}, nil
+	})
+	return slices.DeleteFunc(children, func(child *target) bool { return child == nil }), err
+}
+
+func (p *purge) delete(ctx context.Context, targets []*target, strict bool) error {
+	byShard, view := map[uint32][]*target{}, p.g.view()
+	for _, t := range targets {
+		shard := view.ShardOf(p.hub.Id, t.Id)
+		byShard[shard] = append(byShard[shard], t)
+	}
+	_, err := each(slices.Collect(maps.Keys(byShard)), func(shard uint32) (none struct{}, err error) {
+		for batch := range slices.Chunk(byShard[shard], purgeBatch) {
+			resp, err := p.g.Shards.Call(ctx, &peerv1.ShardRequest{
+				Shard: shard, Hub: p.hub.Id, RequestId: newRequestID(), Op: &peerv1.ShardRequest_Purge{Purge: &peerv1.Purge{Targets: batch, Strict: strict}},
+			})
+			if err != nil {
+				return none, err
+			}
+			p.count.Add(int32(resp.Count))
+		}
+		return none, nil
+	})
+	return err
+}

@@ -1,0 +1,142 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/perdure-dev/perdure/actors"
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/shard"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+const (
+	defaultPageSize = 100
+	maxPageSize     = 1000
+)
+
+// Bound converts one end of a range of times, which may be absent.
+func Bound(t *timestamppb.Timestamp) *int64 {
+	if t == nil {
+		return nil
+	}
+	return new(actors.Micros(t))
+}
+
+// Page returns one page of a scan over all shards, and the token of the next, which is nil after the last.
+// It fills in the scan's limit and position.
+func (g *Gateway) Page(ctx context.Context, hub *catalog.Hub, scan *peerv1.Scan, size int, token string) ([]*peerv1.Row, *wrapperspb.StringValue, error) {
+	view, purpose, last := g.view(), fmt.Sprint("page ", hub.Id, scan.Order), new(peerv1.Row)
+	if token != "" && !view.Verify(purpose, token, last) {
+		return nil, nil, fault.Invalid.Errorf("the continuation token is not one that this task hub gave out for this kind of query; start again without it")
+	}
+	if size <= 0 {
+		size = defaultPageSize
+	}
+	scan.After, scan.Limit = last.Position, uint32(min(size, maxPageSize))
+	pages, err := each(view.Shards, func(r *storev1.ShardRange) ([]*peerv1.Row, error) { return g.scan(ctx, hub, r.Shard, scan) })
+	if err != nil {
+		return nil, nil, err
+	}
+	rows := slices.Concat(pages...)
+	slices.SortFunc(rows, func(a, b *peerv1.Row) int { return bytes.Compare(a.Position, b.Position) })
+	if scan.Order == peerv1.Order_ORDER_NEWEST {
+		slices.Reverse(rows)
+	}
+	// The page must end where a shard's own did, since that shard's next row is unknown.
+	count, pageBytes := 0, 0
+	for ; count < min(len(rows), int(scan.Limit)) && (count == 0 || !rows[count-1].More); count++ {
+		if pageBytes += proto.Size(rows[count]); count > 0 && pageBytes > shard.PageBytes {
+			break
+		}
+	}
+	if count == 0 || count == len(rows) && !rows[count-1].More {
+		return rows, nil, nil
+	}
+	return rows[:count], wrapperspb.String(view.Sign(purpose, &peerv1.Row{Position: rows[count-1].Position})), nil
+}
+
+func (g *Gateway) scan(ctx context.Context, hub *catalog.Hub, shard uint32, scan *peerv1.Scan) ([]*peerv1.Row, error) {
+	resp, err := g.Shards.Call(ctx, &peerv1.ShardRequest{Shard: shard, Hub: hub.Id, Op: &peerv1.ShardRequest_Scan{Scan: scan}})
+	return resp.GetRows(), err
+}
+
+// Query lists instances in the order of their creation.
+func (g *Gateway) Query(ctx context.Context, hub *catalog.Hub, req *pb.QueryInstancesRequest) (*pb.QueryInstancesResponse, error) {
+	q := req.Query
+	rows, next, err := g.Page(ctx, hub, &peerv1.Scan{
+		Order: peerv1.Order_ORDER_CREATED, Statuses: q.GetRuntimeStatus(), From: Bound(q.GetCreatedTimeFrom()), To: Bound(q.GetCreatedTimeTo()),
+		IdPrefix: q.GetInstanceIdPrefix().GetValue(), Payloads: q.GetFetchInputsAndOutputs(),
+	}, int(q.GetMaxInstanceCount()), q.GetContinuationToken().GetValue())
+	resp := &pb.QueryInstancesResponse{ContinuationToken: next}
+	for _, row := range rows {
+		resp.OrchestrationState = append(resp.OrchestrationState, row.Instance)
+	}
+	return resp, err
+}
+
+// ListIDs lists finished instances in the order in which they finished.
+func (g *Gateway) ListIDs(ctx context.Context, hub *catalog.Hub, req *pb.ListInstanceIdsRequest) (*pb.ListInstanceIdsResponse, error) {
+	rows, next, err := g.Page(ctx, hub, &peerv1.Scan{
+		Order: peerv1.Order_ORDER_COMPLETED, Statuses: req.RuntimeStatus, From: Bound(req.CompletedTimeFrom), To: Bound(req.CompletedTimeTo),
+	}, int(req.PageSize), req.LastInstanceKey.GetValue())
+	resp := &pb.ListInstanceIdsResponse{LastInstanceKey: next}
+	for _, row := range rows {
+		resp.InstanceIds = append(resp.InstanceIds, row.Instance.InstanceId)
+	}
+	return resp, err
+}
+
+// QueryEntities lists entities in the order of their ids.
+func (g *Gateway) QueryEntities(ctx context.Context, hub *catalog.Hub, req *pb.QueryEntitiesRequest) (*pb.QueryEntitiesResponse, error) {
+	q := req.Query
+	name, key, hasKey := strings.Cut(strings.TrimPrefix(q.GetInstanceIdStartsWith().GetValue(), "@"), "@")
+	prefix := "@" + strings.ToLower(name)
+	if hasKey {
+		prefix += "@" + key
+	}
+	rows, next, err := g.Page(ctx, hub, &peerv1.Scan{
+		Order: peerv1.Order_ORDER_ENTITIES, IdPrefix: prefix, From: Bound(q.GetLastModifiedFrom()), To: Bound(q.GetLastModifiedTo()),
+		Payloads: q.GetIncludeState(), Transient: q.GetIncludeTransient(),
+	}, int(q.GetPageSize().GetValue()), q.GetContinuationToken().GetValue())
+	resp := &pb.QueryEntitiesResponse{ContinuationToken: next}
+	for _, row := range rows {
+		resp.Entities = append(resp.Entities, row.Entity)
+	}
+	return resp, err
+}
+
+// History passes an instance's committed events to send, in chunks that every SDK can receive.
+// An instance or an execution that does not exist has none.
+func (g *Gateway) History(ctx context.Context, hub *catalog.Hub, req *pb.StreamInstanceHistoryRequest, send func(*pb.HistoryChunk) error) error {
+	if err := limit.AnyID(req.InstanceId); err != nil {
+		return err
+	}
+	for read := (&peerv1.ReadHistory{ExecutionId: req.ExecutionId.GetValue()}); ; {
+		call := g.about(hub, req.InstanceId)
+		call.Op = &peerv1.ShardRequest_ReadHistory{ReadHistory: read}
+		resp, err := g.Shards.Call(ctx, call)
+		if err != nil || len(resp.History.Events) == 0 {
+			return err
+		}
+		part := new(storev1.HistoryPart)
+		if err := proto.Unmarshal(resp.History.Events, part); err != nil {
+			return err
+		}
+		if err := send(&pb.HistoryChunk{Events: part.Events}); err != nil || resp.History.NextPart == 0 {
+			return err
+		}
+		read = &peerv1.ReadHistory{ExecutionId: resp.History.ExecutionId, FromPart: resp.History.NextPart}
+	}
+}

@@ -1,0 +1,99 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/dispatch"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+const (
+	maxUndelivered = 1 << 16
+	abandonPause   = 100 * time.Millisecond
+	abandoned      = "the worker abandoned it"
+)
+
+// CompleteTurn commits an orchestration's turn.
+func (g *Gateway) CompleteTurn(ctx context.Context, hub *catalog.Hub, req *pb.OrchestratorResponse) (*pb.CompleteTaskResponse, error) {
+	result := &peerv1.Result{Outcome: &peerv1.Result_Turn{Turn: req}}
+	return &pb.CompleteTaskResponse{}, g.answer(ctx, hub, storev1.WorkKind_WORK_KIND_TURN, req.CompletionToken, req.InstanceId, result)
+}
+
+// CompleteActivity commits an activity's result, if it is the first.
+func (g *Gateway) CompleteActivity(ctx context.Context, hub *catalog.Hub, req *pb.ActivityResponse) (*pb.CompleteTaskResponse, error) {
+	result := &peerv1.Result{Outcome: &peerv1.Result_Activity{Activity: req}}
+	return &pb.CompleteTaskResponse{}, g.answer(ctx, hub, storev1.WorkKind_WORK_KIND_ACTIVITY, req.CompletionToken, req.InstanceId, result)
+}
+
+// CompleteEntity commits a batch of operations.
+func (g *Gateway) CompleteEntity(ctx context.Context, hub *catalog.Hub, req *pb.EntityBatchResult) (*pb.CompleteTaskResponse, error) {
+	result := &peerv1.Result{Outcome: &peerv1.Result_Entity{Entity: req}}
+	return &pb.CompleteTaskResponse{}, g.answer(ctx, hub, storev1.WorkKind_WORK_KIND_ENTITY, req.CompletionToken, "", result)
+}
+
+// Abandon gives an item back, to be delivered again after a pause.
+func (g *Gateway) Abandon(ctx context.Context, hub *catalog.Hub, kind storev1.WorkKind, token string) error {
+	return g.answer(ctx, hub, kind, token, "", &peerv1.Result{Outcome: &peerv1.Result_Abandoned{Abandoned: abandoned}})
+}
+
+// answer ignores a token that is forged, or is for another hub or kind of work. An error would make some workers
+// open a second stream and stop reading the first.
+func (g *Gateway) answer(ctx context.Context, hub *catalog.Hub, kind storev1.WorkKind, token, id string, result *peerv1.Result) error {
+	req := &peerv1.ShardRequest{Hub: hub.Id}
+	if token == "" && limit.InstanceID(id) == nil {
+		req = g.about(hub, id)
+	} else {
+		result.Token = new(peerv1.Token)
+		if t := result.Token; !g.view().Verify(dispatch.TokenPurpose, token, t) || t.Hub != hub.Id || t.Kind != kind {
+			return nil
+		}
+		req.Shard = result.Token.Shard
+	}
+	req.Op = &peerv1.ShardRequest_Result{Result: result}
+	// The work has been done, so its result is worth committing even if the worker has stopped listening.
+	_, err := g.Shards.Call(context.WithoutCancel(ctx), req)
+	if err != nil && result.Token != nil {
+		select {
+		case g.undelivered <- result.Token:
+		default: // The lease ends with the worker's stream.
+		}
+	}
+	return err
+}
+
+// abandonUndelivered ends the leases whose results could not be committed, since most workers never try again.
+func (g *Gateway) abandonUndelivered(ctx context.Context) {
+	for {
+		var tokens []*peerv1.Token
+		select {
+		case <-ctx.Done():
+			return
+		case token := <-g.undelivered:
+			tokens = append(tokens, token)
+		}
+		for len(tokens) < 64 && len(g.undelivered) > 0 {
+			tokens = append(tokens, <-g.undelivered)
+		}
+		_, err := each(tokens, func(token *peerv1.Token) (*peerv1.ShardResponse, error) {
+			resp, err := g.Shards.Call(ctx, &peerv1.ShardRequest{Shard: token.Shard, Hub: token.Hub, Op: &peerv1.ShardRequest_Result{
+				Result: &peerv1.Result{Token: token, Outcome: &peerv1.Result_Abandoned{Abandoned: "its result could not be committed in time"}},
+			}})
+			if fault.Unavailable.Is(fault.Harmless(err)) {
+				select {
+				case g.undelivered <- token:
+				default:
+				}
+			}
+			return resp, err
+		})
+		if err != nil {
+			time.Sleep(abandonPause)
+		}
+	}
+}
