@@ -9,11 +9,13 @@ import (
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/peer"
 	"github.com/perdure-dev/perdure/cluster/replica"
+	"github.com/perdure-dev/perdure/cluster/sabotage"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
 // Client is a node's access to the allocator, which it also runs while it leads the catalog.
 type Client struct {
+	self    string
 	host    *replica.Host
 	router  *replica.Router
 	catalog *catalog.Catalog
@@ -26,7 +28,7 @@ type Client struct {
 
 // New adds the allocator to the duties of the catalog's leader.
 func New(network *peer.Network, host *replica.Host, router *replica.Router, cat *catalog.Catalog) *Client {
-	c := &Client{host: host, router: router, catalog: cat, starts: map[uint64]*startLine{}}
+	c := &Client{self: network.Self(), host: host, router: router, catalog: cat, starts: map[uint64]*startLine{}}
 	c.call = peer.NewMethod(network, "quota", c.serve)
 	cat.Duties = append(cat.Duties, c.allocate)
 	return c
@@ -35,6 +37,9 @@ func New(network *peer.Network, host *replica.Host, router *replica.Router, cat 
 // ask returns a grant, and when the request that won it was sent.
 func (c *Client) ask(ctx context.Context, req *peerv1.QuotaRequest) (g grant, sent time.Duration, err error) {
 	err = c.router.Persist(ctx, catalog.GroupCatalog, func(ctx context.Context, node string) error {
+		if sabotage.Broken(sabotage.AllocatorLease) && c.server.Load() != nil {
+			node = c.self
+		}
 		sent = monotonic()
 		answer, err := c.call.Call(ctx, node, req)
 		g = grant{int(answer.GetTokens()), time.Duration(answer.GetHeldNanos()), answer.GetPlenty(), time.Duration(answer.GetRetryAfterNanos())}

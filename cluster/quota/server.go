@@ -8,6 +8,7 @@ import (
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/replica"
+	"github.com/perdure-dev/perdure/cluster/sabotage"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -57,6 +58,16 @@ type server struct {
 }
 
 func (c *Client) allocate(ctx context.Context, g *replica.Reign) {
+	if sabotage.Broken(sabotage.AllocatorLease) {
+		// With no lease to lose, it never learns that it has been deposed.
+		go c.runAllocator(context.WithoutCancel(ctx), func() error { return nil })
+		<-ctx.Done()
+		return
+	}
+	c.runAllocator(ctx, func() error { return g.Do(ctx, func() error { return nil }) })
+}
+
+func (c *Client) runAllocator(ctx context.Context, commit func() error) {
 	s := &server{ended: ctx.Done(), renewal: make(chan struct{}, 1), alarm: time.NewTimer(never)}
 	s.allocator = newAllocator(monotonic(), func(f flow) (uint64, []limit) { return limitsIn(c.catalog.View(), f) })
 	c.server.Store(s)
@@ -71,7 +82,7 @@ func (c *Client) allocate(ctx context.Context, g *replica.Reign) {
 		case <-s.alarm.C:
 		case <-s.renewal:
 			began := monotonic()
-			if g.Do(ctx, func() error { return nil }) != nil {
+			if commit() != nil {
 				return
 			}
 			s.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/sabotage"
 )
 
 const (
@@ -84,6 +85,10 @@ func (g *Reign) Do(ctx context.Context, job func() error) error {
 	result := make(chan error, 1)
 	err := g.Post(ctx, func() {
 		refusal := job()
+		if sabotage.Broken(sabotage.OutputGate) {
+			result <- refusal
+			return
+		}
 		g.After(func(err error) {
 			if err == nil {
 				err = refusal

@@ -8,6 +8,7 @@ import (
 
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/replica"
+	"github.com/perdure-dev/perdure/cluster/sabotage"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
 
@@ -115,7 +116,7 @@ func (l *leader) post(job func()) {
 }
 
 func (l *leader) run(job func()) {
-	l.now = time.Now().UnixMicro()
+	l.now = sabotage.WallTime().UnixMicro()
 	job()
 	l.deliverLocal()
 }
@@ -125,7 +126,7 @@ func (l *leader) tick() time.Duration {
 		return longestSleep
 	}
 	now := time.Now()
-	l.now = now.UnixMicro()
+	l.now = sabotage.WallTime().UnixMicro()
 	if view := l.shards.Catalog.View(); view != l.view {
 		l.followCatalog(view)
 	}

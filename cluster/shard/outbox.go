@@ -3,6 +3,7 @@ package shard
 import (
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/sabotage"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -92,7 +93,7 @@ func (l *leader) accept(delivery *peerv1.Delivery) {
 	key := numbered(deliveredPrefix, uint64(delivery.FromShard))
 	highest := loadNumber(l.g, key)
 	for i, number := range delivery.Numbers {
-		if number > highest {
+		if number > highest || sabotage.Broken(sabotage.OutboxDeduplication) {
 			highest = number
 			l.deliver(delivery.Envelopes[i])
 		}

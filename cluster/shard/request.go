@@ -8,6 +8,7 @@ import (
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/orchestration"
 	"github.com/perdure-dev/perdure/cluster/replica"
+	"github.com/perdure-dev/perdure/cluster/sabotage"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -88,7 +89,7 @@ type receipts struct {
 }
 
 func (l *leader) handleOnce(req *peerv1.ShardRequest, resp *peerv1.ShardResponse) error {
-	if len(req.RequestId) == 0 {
+	if len(req.RequestId) == 0 || sabotage.Broken(sabotage.RequestDeduplication) {
 		return l.handle(req, resp)
 	}
 	key := func(generation uint64) string { return numbered(receiptPrefix, generation) + string(req.RequestId) }
