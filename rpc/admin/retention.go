@@ -53,7 +53,7 @@ func storeRetention(policy *adminv1.Retention) *storev1.RetentionPolicy {
 
 func (s *Service) showRetention(stored *storev1.RetentionPolicy) *adminv1.Retention {
 	if stored == nil {
-		return &adminv1.Retention{NodeDefault: true, Rules: []*adminv1.Retention_Rule{{Days: uint32(math.Ceil(s.Retention.Hours() / 24))}}}
+		return &adminv1.Retention{NodeDefault: true, Rules: []*adminv1.Retention_Rule{{Days: uint32(math.Ceil(s.Gateway.Shards.Retention.Hours() / 24))}}}
 	}
 	shown := new(adminv1.Retention)
 	for _, rule := range stored.Rules {

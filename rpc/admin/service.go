@@ -11,6 +11,7 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/gateway"
 	"github.com/perdure-dev/perdure/cluster/metering"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
@@ -22,12 +23,9 @@ type Service struct {
 	adminv1connect.UnimplementedAdminServiceHandler
 
 	Catalog *catalog.Catalog
+	Gateway *gateway.Gateway
 	Meter   *metering.Meter
 	Gate    *auth.Gate
-	// InForce waits until every shard obeys a revision of the catalog.
-	InForce func(ctx context.Context, revision uint64) error
-	// Retention applies to a scheduler that has no policy.
-	Retention time.Duration
 
 	// enforced is the latest revision that is known to be in force.
 	enforced atomic.Uint64
@@ -54,7 +52,7 @@ func (s *Service) GetChange(ctx context.Context, req *adminv1.GetChangeRequest) 
 func (s *Service) awaitInForce(ctx context.Context, revision uint64, patience time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if !s.inForce(revision) && s.InForce(ctx, revision) != nil {
+	if !s.inForce(revision) && s.Gateway.InForce(ctx, revision) != nil {
 		return false
 	}
 	for known := s.enforced.Load(); known < revision && !s.enforced.CompareAndSwap(known, revision); {

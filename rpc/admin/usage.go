@@ -6,6 +6,7 @@ import (
 	"github.com/perdure-dev/perdure/actors/capacity"
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/meter"
+	"github.com/perdure-dev/perdure/cluster/usage"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -27,6 +28,9 @@ func (s *Service) GetTaskUsage(ctx context.Context, req *adminv1.GetTaskUsageReq
 	} else if fault.Invalid.Is(missing) {
 		return nil, missing
 	}
+	sampling, cancel := context.WithTimeout(ctx, changeWait)
+	defer cancel()
+	usage.SampleStorage(sampling, s.Gateway, s.Meter)
 	rows, err := s.Meter.Usage(ctx, meter.SchedulerResource(req.Scheduler), first, last, accounts...)
 	if err != nil {
 		return nil, err
@@ -34,14 +38,14 @@ func (s *Service) GetTaskUsage(ctx context.Context, req *adminv1.GetTaskUsageReq
 	if len(rows) == 0 && missing != nil {
 		return nil, missing
 	}
-	usage := new(adminv1.GetTaskUsageResponse)
+	used := new(adminv1.GetTaskUsageResponse)
 	for _, row := range rows {
-		if n := len(usage.Days); n == 0 || usage.Days[n-1].Day != row.Day.String() {
-			usage.Days = append(usage.Days, &adminv1.TaskUsage{Day: row.Day.String()})
+		if n := len(used.Days); n == 0 || used.Days[n-1].Day != row.Day.String() {
+			used.Days = append(used.Days, &adminv1.TaskUsage{Day: row.Day.String()})
 		}
-		addUsage(usage.Days[len(usage.Days)-1], row)
+		addUsage(used.Days[len(used.Days)-1], row)
 	}
-	return usage, nil
+	return used, nil
 }
 
 func addUsage(day *adminv1.TaskUsage, row *meter.Usage) {

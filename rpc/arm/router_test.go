@@ -24,6 +24,7 @@ func TestEveryRouteTakesTheManagementRole(t *testing.T) {
 	issuer := auth.NewIssuer(peer.NewKey())
 	h := New(auth.NewGate(emptyCatalog{}, issuer, nil))
 	h.AddTasks(nil)
+	h.AddPubSub(nil)
 	// These show nothing, or only what the caller may manage.
 	forAnyToken := regexp.MustCompile(`/(schedulers|operation(Statuses|Results)/\{\w+\})$`)
 

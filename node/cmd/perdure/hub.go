@@ -78,8 +78,8 @@ func hubBacklogCommand() *cobra.Command {
 			return err
 		}
 		return c.print(backlog, func() {
-			c.table("KIND,NAME,VERSION,QUEUE TAG,ITEMS", rowsOf(backlog.Lanes, func(lane *adminv1.GetBacklogResponse_Lane) []any {
-				return []any{lane.Kind, lane.Name, lane.Version, lane.Queue, lane.Count}
+			c.table("KIND,NAME,VERSION,QUEUE TAG,RUNNING,WAITING,SINCE", rowsOf(backlog.Lanes, func(lane *adminv1.GetBacklogResponse_Lane) []any {
+				return []any{lane.Kind, lane.Name, lane.Version, lane.Queue, lane.Running, lane.Waiting, lane.Oldest}
 			}))
 			c.line("Stored: %s", showBytes(float64(backlog.StoredBytes)))
 		})

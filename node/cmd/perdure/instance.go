@@ -51,7 +51,7 @@ func addPageFlags(cmd *cobra.Command) (limit *uint32, token *string) {
 
 func instanceListCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Short: "List instances, oldest first",
+		Use: "list", Short: "List instances, the newest first",
 		Example: "  perdure instance list --hub orders --status failed --since 24h\n  perdure instance list --tag DTS_TaskQueue=payments --json",
 	}
 	query := new(adminv1.ListInstancesRequest)

@@ -111,7 +111,7 @@ func steerCommand(steering adminv1.Steering, verb, short string) func() *cobra.C
 				return err
 			}
 			if steered.Instance == nil {
-				return c.done(steered, "%s has been purged since.", args[0])
+				return c.done(steered, "Done.")
 			}
 			return c.done(steered.Instance, "%s is %s.", args[0], showStatus(steered.Instance.OrchestrationStatus))
 		})

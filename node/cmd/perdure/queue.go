@@ -82,9 +82,9 @@ func queueListCommand() *cobra.Command {
 			backlog, err := c.admin.GetBacklog(c.ctx, &adminv1.GetBacklogRequest{Hub: c.hub})
 			waiting := map[string]uint64{}
 			for _, lane := range backlog.GetLanes() {
-				waiting[strings.ToLower(lane.Queue)] += uint64(lane.Count)
+				waiting[strings.ToLower(lane.Queue)] += uint64(lane.Waiting)
 			}
-			c.table("QUEUE,STATE,HANDOUTS A SECOND,BACKLOG", rowsOf(found.Hub.Queues, func(queue *adminv1.Queue) []any {
+			c.table("QUEUE,STATE,HANDOUTS A SECOND,WAITING", rowsOf(found.Hub.Queues, func(queue *adminv1.Queue) []any {
 				row := []any{queue.Name, queueState(queue), showLimit(queue.ActionsPerSecond), waiting[strings.ToLower(queue.Name)]}
 				if delete(waiting, strings.ToLower(queue.Name)); err != nil {
 					row[3] = "unknown"
@@ -92,7 +92,7 @@ func queueListCommand() *cobra.Command {
 				return row
 			}))
 			for tag, count := range waiting {
-				if tag != "" {
+				if tag != "" && count > 0 {
 					c.note("The tag %s=%s names no queue, so no rate limits its %d work items.", queueTag, tag, count)
 				}
 			}

@@ -535,8 +535,12 @@ type GetBacklogResponse_Lane struct {
 	Name    string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Version string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	// The tag, which may name no queue.
-	Queue         string `protobuf:"bytes,4,opt,name=queue,proto3" json:"queue,omitempty"`
-	Count         uint32 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	Queue   string `protobuf:"bytes,4,opt,name=queue,proto3" json:"queue,omitempty"`
+	Waiting uint32 `protobuf:"varint,5,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// Those that a worker has.
+	Running uint32 `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
+	// When the first of those that wait became ready.
+	Oldest        *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -599,11 +603,25 @@ func (x *GetBacklogResponse_Lane) GetQueue() string {
 	return ""
 }
 
-func (x *GetBacklogResponse_Lane) GetCount() uint32 {
+func (x *GetBacklogResponse_Lane) GetWaiting() uint32 {
 	if x != nil {
-		return x.Count
+		return x.Waiting
 	}
 	return 0
+}
+
+func (x *GetBacklogResponse_Lane) GetRunning() uint32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *GetBacklogResponse_Lane) GetOldest() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Oldest
+	}
+	return nil
 }
 
 type Worker_Slots struct {
@@ -664,16 +682,18 @@ const file_perdure_admin_v1_activity_proto_rawDesc = "" +
 	"\n" +
 	"\x1fperdure/admin/v1/activity.proto\x12\x10perdure.admin.v1\x1a\x18durabletask/worker.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"%\n" +
 	"\x11GetBacklogRequest\x12\x10\n" +
-	"\x03hub\x18\x01 \x01(\tR\x03hub\"\xee\x01\n" +
+	"\x03hub\x18\x01 \x01(\tR\x03hub\"\xc1\x02\n" +
 	"\x12GetBacklogResponse\x12?\n" +
 	"\x05lanes\x18\x01 \x03(\v2).perdure.admin.v1.GetBacklogResponse.LaneR\x05lanes\x12!\n" +
-	"\fstored_bytes\x18\x02 \x01(\x04R\vstoredBytes\x1at\n" +
+	"\fstored_bytes\x18\x02 \x01(\x04R\vstoredBytes\x1a\xc6\x01\n" +
 	"\x04Lane\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x14\n" +
-	"\x05queue\x18\x04 \x01(\tR\x05queue\x12\x14\n" +
-	"\x05count\x18\x05 \x01(\rR\x05count\"&\n" +
+	"\x05queue\x18\x04 \x01(\tR\x05queue\x12\x18\n" +
+	"\awaiting\x18\x05 \x01(\rR\awaiting\x12\x18\n" +
+	"\arunning\x18\x06 \x01(\rR\arunning\x122\n" +
+	"\x06oldest\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x06oldest\"&\n" +
 	"\x12ListWorkersRequest\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\tR\x03hub\"I\n" +
 	"\x13ListWorkersResponse\x122\n" +
@@ -747,11 +767,12 @@ var file_perdure_admin_v1_activity_proto_depIdxs = []int32{
 	9,  // 5: perdure.admin.v1.Worker.activities:type_name -> perdure.admin.v1.Worker.Slots
 	9,  // 6: perdure.admin.v1.Worker.entities:type_name -> perdure.admin.v1.Worker.Slots
 	7,  // 7: perdure.admin.v1.GetTaskUsageResponse.days:type_name -> perdure.admin.v1.TaskUsage
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	10, // 8: perdure.admin.v1.GetBacklogResponse.Lane.oldest:type_name -> google.protobuf.Timestamp
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_perdure_admin_v1_activity_proto_init() }

@@ -86,13 +86,14 @@ type ListInstancesRequest struct {
 	Hub      string                            `protobuf:"bytes,1,opt,name=hub,proto3" json:"hub,omitempty"`
 	Statuses []durabletask.OrchestrationStatus `protobuf:"varint,2,rep,packed,name=statuses,proto3,enum=OrchestrationStatus" json:"statuses,omitempty"`
 	// The orchestration's name, in any letter case.
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	IdPrefix      string                 `protobuf:"bytes,4,opt,name=id_prefix,json=idPrefix,proto3" json:"id_prefix,omitempty"`
-	CreatedFrom   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_from,json=createdFrom,proto3" json:"created_from,omitempty"`
-	CreatedTo     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_to,json=createdTo,proto3" json:"created_to,omitempty"`
-	Tags          map[string]string      `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	PageSize      uint32                 `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string                 `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Name        string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	IdPrefix    string                 `protobuf:"bytes,4,opt,name=id_prefix,json=idPrefix,proto3" json:"id_prefix,omitempty"`
+	CreatedFrom *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_from,json=createdFrom,proto3" json:"created_from,omitempty"`
+	CreatedTo   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_to,json=createdTo,proto3" json:"created_to,omitempty"`
+	// An empty value matches any.
+	Tags          map[string]string `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	PageSize      uint32            `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string            `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,7 +193,7 @@ func (x *ListInstancesRequest) GetPageToken() string {
 
 type ListInstancesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Without payloads. A page may be short, or empty, and still not be the last.
+	// The newest first, without payloads. A page may be short and still not be the last.
 	Instances     []*durabletask.OrchestrationState `protobuf:"bytes,1,rep,name=instances,proto3" json:"instances,omitempty"`
 	NextPageToken string                            `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -472,7 +473,7 @@ func (x *GetHistoryResponse) GetMore() bool {
 type StartInstanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Hub   string                 `protobuf:"bytes,1,opt,name=hub,proto3" json:"hub,omitempty"`
-	// Empty: a new id.
+	// Empty: a new id. One that is taken is refused, even by an instance that has finished.
 	InstanceId    string                 `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Version       *string                `protobuf:"bytes,4,opt,name=version,proto3,oneof" json:"version,omitempty"`
@@ -790,7 +791,7 @@ func (x *SteerInstanceRequest) GetRecursive() bool {
 
 type SteerInstanceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The instance afterwards, without payloads.
+	// The instance afterwards, without payloads. Absent if it could not be read.
 	Instance      *durabletask.OrchestrationState `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
