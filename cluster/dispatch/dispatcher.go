@@ -23,6 +23,9 @@ const TokenPurpose = "completion"
 // A worker that has given back work of a route lets others have it first, for this long after each offer.
 const reluctance = 100 * time.Millisecond
 
+// drainMargin lets streams end by themselves when their grace is over.
+const drainMargin = 100 * time.Millisecond
+
 // Dispatcher is one node's side of dispatch.
 type Dispatcher struct {
 	shards  *shard.Shards
@@ -96,11 +99,19 @@ func (d *Dispatcher) Drain() {
 	}
 }
 
-// Holding returns how many items this node's workers have.
-func (d *Dispatcher) Holding() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return len(d.held)
+// AwaitDrained waits after Drain until every stream has ended and nothing is held, but no longer than the workers' grace.
+func (d *Dispatcher) AwaitDrained() {
+	for deadline := time.Now().Add(d.shards.WorkerGrace + drainMargin); time.Now().Before(deadline); time.Sleep(drainMargin / 10) {
+		d.mu.Lock()
+		busy := len(d.held) > 0
+		for _, h := range d.hubs {
+			busy = busy || len(h.workers) > 0
+		}
+		d.mu.Unlock()
+		if !busy {
+			return
+		}
+	}
 }
 
 func (d *Dispatcher) hub(id uint64) *hub {

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/perdure-dev/perdure/actors"
+	"github.com/perdure-dev/perdure/actors/capacity"
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/actors/orchestration"
 	"github.com/perdure-dev/perdure/cluster/catalog"
-	"github.com/perdure-dev/perdure/cluster/quota"
 	pb "github.com/perdure-dev/perdure/proto/durabletask"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -93,7 +93,7 @@ func explainWork(hub *catalog.Hub, work *peerv1.Inspection_Work, fit peerv1.Fit)
 		wait.Subject = fmt.Sprintf("activity %q", work.Name)
 	default:
 	}
-	queue, capacity := hub.Queue(work.Route.Queue), uint64(hub.Scheduler.CapacityUnits)*quota.WorkItemsPerUnit
+	queue, allowed := hub.Queue(work.Route.Queue), uint64(hub.Scheduler.CapacityUnits)*capacity.WorkItemsPerSecond
 	because := func(reason adminv1.WaitReason, format string, args ...any) {
 		wait.Reason, wait.Detail = reason, fmt.Sprintf(format, args...)
 	}
@@ -113,10 +113,10 @@ func explainWork(hub *catalog.Hub, work *peerv1.Inspection_Work, fit peerv1.Fit)
 			"or raise both the workers' message limit and --worker-max-message-bytes.")
 	case fit != peerv1.Fit_FIT_TAKES:
 		because(adminv1.WaitReason_WAIT_REASON_NO_WORKER, "No connected worker takes this name and version (%q).", work.Route.Version)
-	case work.Throttled && rate > 0 && (capacity == 0 || rate < capacity):
+	case work.Throttled && rate > 0 && (allowed == 0 || rate < allowed):
 		because(adminv1.WaitReason_WAIT_REASON_QUEUE_RATE, "The queue %s hands out %d items a second.", queue.Name, rate)
-	case work.Throttled && capacity > 0:
-		because(adminv1.WaitReason_WAIT_REASON_CAPACITY, "The scheduler %s is at its limit of %d work items a second.", hub.Scheduler.Name, capacity)
+	case work.Throttled && allowed > 0:
+		because(adminv1.WaitReason_WAIT_REASON_CAPACITY, "The scheduler %s is at its limit of %d work items a second.", hub.Scheduler.Name, allowed)
 	default:
 		because(adminv1.WaitReason_WAIT_REASON_WORKERS_BUSY, "Every worker that takes it is busy.")
 	}

@@ -5,18 +5,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/perdure-dev/perdure/actors/capacity"
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/replica"
 	"github.com/perdure-dev/perdure/cluster/sabotage"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
-)
-
-// What one capacity unit allows.
-const (
-	WorkItemsPerUnit = 2000
-	StartsPerUnit    = 200
-	BytesPerUnit     = 50 << 30
 )
 
 var epoch = time.Now()
@@ -33,9 +27,9 @@ func limitsIn(view *catalog.View, f flow) (scheduler uint64, limits []limit) {
 	if hub == nil {
 		return 0, nil
 	}
-	perUnit := float64(WorkItemsPerUnit)
+	perUnit := float64(capacity.WorkItemsPerSecond)
 	if f.starts {
-		perUnit = StartsPerUnit
+		perUnit = capacity.StartsPerSecond
 	}
 	if units := hub.Scheduler.CapacityUnits; units > 0 {
 		limits = append(limits, limit{bucketKey{hub.Scheduler.Id, f.starts}, float64(units) * perUnit})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/perdure-dev/perdure/actors/capacity"
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -111,5 +112,5 @@ func tooManyStarts(hub *catalog.Hub, retryAfter time.Duration) error {
 	units := hub.Scheduler.CapacityUnits
 	return &fault.Error{Kind: fault.Exhausted, RetryAfter: retryAfter, Message: fmt.Sprintf(
 		"the scheduler %s allows %d starts a second with its %d CU; retry in %v, or give it more capacity",
-		hub.Scheduler.Name, uint64(units)*StartsPerUnit, units, max(retryAfter.Round(time.Millisecond), time.Millisecond))}
+		hub.Scheduler.Name, uint64(units)*capacity.StartsPerSecond, units, max(retryAfter.Round(time.Millisecond), time.Millisecond))}
 }

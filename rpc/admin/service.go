@@ -13,6 +13,7 @@ import (
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/gateway"
 	"github.com/perdure-dev/perdure/cluster/metering"
+	"github.com/perdure-dev/perdure/cluster/placement"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 	"github.com/perdure-dev/perdure/rpc/auth"
@@ -23,9 +24,12 @@ type Service struct {
 	adminv1connect.UnimplementedAdminServiceHandler
 
 	Catalog *catalog.Catalog
-	Gateway *gateway.Gateway
 	Meter   *metering.Meter
 	Gate    *auth.Gate
+	Gateway *gateway.Gateway
+	Placer  *placement.Placer
+	// Waiting says why this node takes no requests, or is empty.
+	Waiting func() string
 
 	// enforced is the latest revision that is known to be in force.
 	enforced atomic.Uint64

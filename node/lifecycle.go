@@ -1,0 +1,86 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+const (
+	readinessTimeout = 2 * time.Second
+	handoverTimeout  = 3 * time.Second
+)
+
+func (n *node) createHubs(ctx context.Context) error {
+	for len(n.settings.Hubs) > 0 {
+		_, err := n.catalog.Update(ctx, func(c *storev1.Catalog) (err error) {
+			for _, path := range n.settings.Hubs {
+				if _, err = catalog.EnsureHub(c, path); err != nil {
+					return fmt.Errorf("--hubs: %w", err)
+				}
+			}
+			return nil
+		})
+		if ctx.Err() != nil || !fault.Unavailable.Is(fault.Harmless(err)) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *node) isServing() bool {
+	select {
+	case <-n.serving:
+		return true
+	default:
+		return false
+	}
+}
+
+// waiting says why the node takes no requests, or is empty.
+func (n *node) waiting() string {
+	switch {
+	case n.draining.Load():
+		return "it is shutting down"
+	case !n.isServing():
+		return n.membership.Waiting()
+	}
+	return ""
+}
+
+// ready succeeds only if every shard can commit for this node now.
+func (n *node) ready(ctx context.Context) error {
+	if waiting := n.waiting(); waiting != "" {
+		return errors.New(waiting)
+	}
+	probe, cancel := context.WithTimeout(ctx, readinessTimeout)
+	defer cancel()
+	_, err := n.gateway.Survey(probe)
+	if err != nil {
+		if problems := n.placer.Status(ctx).Problems; len(problems) > 0 {
+			return errors.New(strings.Join(problems, "\n"))
+		}
+	}
+	return err
+}
+
+// drain hands over leaderships, and gives workers their grace to finish what they hold.
+func (n *node) drain() {
+	n.logger.Info("draining")
+	n.draining.Store(true)
+	n.dispatcher.Drain()
+	ctx, cancel := context.WithTimeout(context.Background(), handoverTimeout)
+	defer cancel()
+	n.placer.Drain(ctx)
+	n.dispatcher.AwaitDrained()
+	// A plan that was made before the drain may have moved a leadership back.
+	ctx, cancel = context.WithTimeout(context.Background(), handoverTimeout)
+	defer cancel()
+	n.placer.Drain(ctx)
+}

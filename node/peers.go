@@ -1,0 +1,76 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+
+	"github.com/perdure-dev/perdure/cluster/gossip"
+	"github.com/perdure-dev/perdure/cluster/peer"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// openPeerPorts lets other nodes reach this one. Every service must be ready for their calls.
+func (n *node) openPeerPorts() (*gossip.Gossip, error) {
+	s := n.settings
+	key, err := peer.ReadKey(s.ClusterKeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--cluster-key-file: %w", err)
+	}
+	listening, err := n.network.Listen(s.PeerListen, key)
+	if err != nil {
+		return nil, err
+	}
+	peerAddress, _ := listening.(*net.TCPAddr)
+	if peerAddress, err = s.advertised(peerAddress, s.AdvertisePeer); err != nil {
+		return nil, err
+	}
+	cfg := gossip.Config{Join: s.Join, Key: key, Logger: n.logger, Wanted: func(id string) bool { return n.catalog.View().Member(id) != nil }}
+	if cfg.Listen, err = net.ResolveTCPAddr("tcp", s.GossipListen); err != nil || cfg.Listen.Port == 0 {
+		return nil, errors.Join(errors.New("--gossip-listen must be HOST:PORT, with a port that others can be told"), err)
+	}
+	if cfg.Listen.IP == nil {
+		cfg.Listen.IP = net.IPv4zero
+	}
+	if cfg.Advertise, err = s.advertised(cfg.Listen, s.AdvertiseGossip); err != nil {
+		return nil, err
+	}
+	cfg.Self = &peerv1.Presence{
+		Id: n.self.Id, Boot: n.identity.Boot(), Name: n.self.Name, Region: n.self.Region,
+		PeerAddress: peerAddress.String(), ClusterId: n.identity.Cluster(), Expects: s.Founders,
+	}
+	return gossip.Start(cfg)
+}
+
+// advertised returns the address at which other nodes reach a port.
+func (s *Settings) advertised(listening *net.TCPAddr, mapped string) (*net.TCPAddr, error) {
+	if s.Advertise != "" {
+		mapped = cmp.Or(mapped, net.JoinHostPort(s.Advertise, strconv.Itoa(listening.Port)))
+	}
+	if mapped != "" {
+		address, err := net.ResolveTCPAddr("tcp", mapped)
+		if err != nil {
+			return nil, fmt.Errorf("cannot advertise %s; --advertise takes a host with no port: %w", mapped, err)
+		}
+		return address, nil
+	}
+	if !listening.IP.IsUnspecified() {
+		return listening, nil
+	}
+	own, err := net.InterfaceAddrs()
+	for _, address := range own {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsPrivate() {
+			return &net.TCPAddr{IP: network.IP, Port: listening.Port}, nil
+		}
+	}
+	return nil, errors.Join(errors.New("this machine has no private address to tell other nodes; name one with --advertise"), err)
+}
+
+func (n *node) resolve(id string) (string, bool) {
+	if g := n.gossip.Load(); g != nil {
+		return g.Resolve(id)
+	}
+	return "", false
+}

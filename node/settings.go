@@ -1,0 +1,119 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/perdure-dev/perdure/actors/capacity"
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+)
+
+const maxShards = 256
+
+var label = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}$`)
+
+// Settings is all that a node can be told at its start.
+type Settings struct {
+	DataDir, Listen string
+	Hubs            []string
+	LogLevel        slog.Level
+	Access          Access
+
+	Name, Region                              string
+	PeerListen, GossipListen                  string
+	Advertise, AdvertisePeer, AdvertiseGossip string
+	Join                                      []string
+	ClusterKeyFile                            string
+	Founders, Shards, Replicas                uint32
+
+	DeadAfter, WorkerGrace, TurnTimeout, RequestTimeout, Retention time.Duration
+	SnapshotEntries, StoragePerUnit                                uint64
+	WorkerMessageBytes                                             int
+}
+
+// AddFlags adds a flag for each setting.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVar(&s.DataDir, "data-dir", "./perdure-data", "keep all data in this `DIR`")
+	flags.StringVar(&s.Listen, "listen", "127.0.0.1:8080", "serve clients, workers and the dashboard at `HOST:PORT`")
+	flags.StringSliceVar(&s.Hubs, "hubs", nil, "create these task `HUBS` if they are missing; DTS_TASK_HUB_NAMES means the same")
+	flags.TextVar(&s.LogLevel, "log-level", slog.LevelInfo, "log at this `LEVEL` and above: debug, info, warn or error")
+	s.Access.AddFlags(flags)
+
+	flags.StringVar(&s.Name, "node-name", "", "this node's `NAME` in its cluster (default: made from its id)")
+	flags.StringVar(&s.Region, "region", "", "this node's `REGION`, which decides the Web PubSub replica that it serves")
+	flags.StringVar(&s.PeerListen, "peer-listen", "", "serve other nodes at `HOST:PORT`")
+	flags.StringVar(&s.GossipListen, "gossip-listen", "", "gossip at `HOST:PORT`, over TCP and UDP")
+	flags.StringVar(&s.ClusterKeyFile, "cluster-key-file", "", "the `FILE` of the key that all nodes share; perdure keygen makes one")
+	flags.StringSliceVar(&s.Join, "join", nil, "find the cluster at these gossip `ADDRESSES`, which may include this node's own")
+	flags.Uint32Var(&s.Founders, "bootstrap-expect", 0, "found a new cluster once `N` nodes with this setting have met")
+	flags.StringVar(&s.Advertise, "advertise", "", "tell other nodes to reach this one at `HOST` (default: the address listened on)")
+	flags.StringVar(&s.AdvertisePeer, "advertise-peer", "", "the `HOST:PORT` that leads to the peer port, if it is mapped")
+	flags.StringVar(&s.AdvertiseGossip, "advertise-gossip", "", "the `HOST:PORT` that leads to the gossip port, if it is mapped")
+	flags.Uint32Var(&s.Shards, "shards", 0, "give a new cluster `N` task shards (default: one for each founder)")
+	flags.Uint32Var(&s.Replicas, "replicas", 3, "keep `N` copies of everything in a new cluster")
+	flags.DurationVar(&s.DeadAfter, "dead-after", 10*time.Minute, "replace a node that has been silent this long, if another can take its place")
+
+	flags.DurationVar(&s.Retention, "retention", 30*24*time.Hour, "purge finished instances after this long, where a scheduler has no policy")
+	flags.DurationVar(&s.RequestTimeout, "request-timeout", 10*time.Second, "give up on a request after this long without a leader")
+	flags.DurationVar(&s.TurnTimeout, "turn-timeout", 2*time.Minute, "deliver an orchestration's turn again if its worker takes this long")
+	flags.DurationVar(&s.WorkerGrace, "worker-grace", 5*time.Second, "let a worker finish its activities for this long after its stream ends")
+	flags.IntVar(&s.WorkerMessageBytes, "worker-max-message-bytes", limit.MessageBytes, "the largest work item that every worker can receive, in `BYTES`")
+	flags.Uint64Var(&s.StoragePerUnit, "storage-per-cu", capacity.StoredBytes, "the `BYTES` that one capacity unit may store")
+	flags.Uint64Var(&s.SnapshotEntries, "snapshot-entries", 16384, "cut a group's log after `N` entries")
+}
+
+func (s *Settings) clustered() bool {
+	return s.PeerListen+s.GossipListen+s.ClusterKeyFile != "" || len(s.Join) > 0 || s.Founders > 1
+}
+
+// tidy drops the blanks that people leave in a list.
+func tidy(list []string) []string {
+	for i := range list {
+		list[i] = strings.TrimSpace(list[i])
+	}
+	return slices.DeleteFunc(list, func(item string) bool { return item == "" })
+}
+
+// check refuses settings that cannot work, before anything is created.
+func (s *Settings) check() error {
+	s.Hubs, s.Join = tidy(append(s.Hubs, strings.Split(os.Getenv("DTS_TASK_HUB_NAMES"), ",")...)), tidy(s.Join)
+	var errs []error
+	require := func(holds bool, format string, args ...any) {
+		if !holds {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	for _, path := range s.Hubs {
+		scheduler, hub := catalog.SplitPath(path)
+		err := limit.First(catalog.CheckName("scheduler", scheduler), catalog.CheckName("hub", hub))
+		require(err == nil, "--hubs: %w", err)
+	}
+	for _, address := range s.Join {
+		_, _, err := net.SplitHostPort(address)
+		require(err == nil, "--join takes gossip addresses as HOST:PORT, and %q is not one", address)
+	}
+	require(s.DataDir != "", "--data-dir is empty")
+	require(s.Name == "" || label.MatchString(s.Name), "--node-name must be up to 63 letters, digits, dots, dashes or underscores")
+	require(s.Region == "" || label.MatchString(s.Region), "--region must be up to 63 letters, digits, dots, dashes or underscores")
+	require(!s.clustered() || s.PeerListen != "" && s.GossipListen != "" && s.ClusterKeyFile != "",
+		"a cluster member needs --peer-listen, --gossip-listen and --cluster-key-file; `perdure keygen` makes a key")
+	require(s.Replicas%2 == 1 && s.Replicas <= 7, "--replicas must be 1, 3, 5 or 7, since an even number survives no more failures than one less")
+	require(s.Shards <= maxShards && s.Founders <= maxShards, "--shards and --bootstrap-expect may be at most %d", maxShards)
+	require(s.DeadAfter > 0 && s.TurnTimeout > 0 && s.RequestTimeout > 0, "--dead-after, --turn-timeout and --request-timeout must be above zero")
+	require(s.Retention >= 0 && s.WorkerGrace >= 0, "--retention and --worker-grace cannot be negative")
+	require(s.SnapshotEntries > 0 && s.StoragePerUnit > 0, "--snapshot-entries and --storage-per-cu must be above zero")
+	require(s.WorkerMessageBytes >= limit.MessageBytes && s.WorkerMessageBytes <= limit.HistoryBytes,
+		"--worker-max-message-bytes must be from %d to %d", limit.MessageBytes, limit.HistoryBytes)
+	return errors.Join(errs...)
+}

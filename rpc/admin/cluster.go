@@ -1,0 +1,31 @@
+package admin
+
+import (
+	"context"
+
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+)
+
+// GetStatus describes the cluster as this node sees it.
+func (s *Service) GetStatus(ctx context.Context, _ *adminv1.GetStatusRequest) (*adminv1.GetStatusResponse, error) {
+	status := s.Placer.Status(ctx)
+	if waiting := s.Waiting(); waiting != "" {
+		status.Problems, status.Settled = append(status.Problems, "this node is not ready: "+waiting), false
+	}
+	return status, nil
+}
+
+// RemoveNode starts to drain a member.
+func (s *Service) RemoveNode(ctx context.Context, req *adminv1.RemoveNodeRequest) (*adminv1.RemoveNodeResponse, error) {
+	id, err := s.Placer.Retire(ctx, req.Node)
+	return &adminv1.RemoveNodeResponse{Id: id}, err
+}
+
+// ExplainInstance says what an instance or an entity is waiting for.
+func (s *Service) ExplainInstance(ctx context.Context, req *adminv1.ExplainInstanceRequest) (*adminv1.ExplainInstanceResponse, error) {
+	hub, err := s.Catalog.Hub(ctx, req.Hub)
+	if err != nil {
+		return nil, err
+	}
+	return s.Gateway.Explain(ctx, hub, req.InstanceId)
+}

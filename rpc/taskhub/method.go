@@ -1,0 +1,61 @@
+package taskhub
+
+import (
+	"context"
+	"net/http"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+)
+
+type traits uint8
+
+const (
+	// A lasting call has no deadline of the server's.
+	lasting traits = 1 << iota
+	// A bulky request is read even if it is past the limits, so that the work can be failed with a clear cause.
+	bulky
+	hubless
+)
+
+const bulkyBytes = 2 * limit.ResponseBytes
+
+// Unknown fields would be stored without counting against any limit.
+var decoding = proto.UnmarshalOptions{DiscardUnknown: true}
+
+// method is one RPC, in a form that each transport can serve.
+type method struct {
+	name, procedure string
+	traits          traits
+	connect         func(...connect.HandlerOption) http.Handler
+}
+
+func (m method) maxBytes() int {
+	if m.traits&bulky != 0 {
+		return bulkyBytes
+	}
+	return limit.MessageBytes
+}
+
+func newMethod(name string, t traits) method {
+	return method{name: name, procedure: "/" + Name + "/" + name, traits: t}
+}
+
+func unary[Req, Resp any](name string, t traits, handle func(context.Context, *catalog.Hub, *Req) (*Resp, error)) method {
+	return unaryCall(name, t, func(ctx context.Context, c call, req *Req) (*Resp, error) { return handle(ctx, c.hub, req) })
+}
+
+func unaryCall[Req, Resp any](name string, t traits, handle func(context.Context, call, *Req) (*Resp, error)) method {
+	m := newMethod(name, t)
+	m.connect = connectUnary(m.procedure, handle)
+	return m
+}
+
+func stream[Req, Resp any](name string, handle func(context.Context, call, *Req, func(*Resp) error) error) method {
+	m := newMethod(name, lasting)
+	m.connect = connectStream(m.procedure, handle)
+	return m
+}

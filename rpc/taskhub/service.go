@@ -1,0 +1,201 @@
+// Package taskhub serves TaskHubSidecarService, the protocol of the Durable Task SDKs.
+//
+// One table of methods, which take and return plain messages, stands behind every transport.
+// A call is admitted, and its hub found, before its message is read.
+package taskhub
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/dispatch"
+	"github.com/perdure-dev/perdure/cluster/gateway"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+	"github.com/perdure-dev/perdure/rpc/auth"
+)
+
+// Name is the service's name, which has no package.
+const Name = "TaskHubSidecarService"
+
+// Service answers the SDKs for every hub.
+type Service struct {
+	Gateway *gateway.Gateway
+	Gate    *auth.Gate
+	// Serving closes once the node can take requests.
+	Serving <-chan struct{}
+	// Closing ends when the node shuts down, and waits and streams end with it.
+	Closing context.Context
+}
+
+// A call is one admitted request.
+type call struct {
+	// header returns the value of a header with a lower-case name.
+	header func(name string) string
+	// hub is nil for a method that does not need its hub to exist.
+	hub *catalog.Hub
+}
+
+// Base SDKs send no hub, which means the default one.
+func (c call) path() string { return c.header("taskhub") }
+
+func (s *Service) methods() []method {
+	g := s.Gateway
+	return []method{
+		unary("Hello", 0, func(context.Context, *catalog.Hub, *emptypb.Empty) (*emptypb.Empty, error) {
+			return &emptypb.Empty{}, nil
+		}),
+
+		unary("StartInstance", 0, g.Start),
+		unary("GetInstance", 0, g.Get),
+		unary("WaitForInstanceStart", lasting, g.WaitForStart),
+		unary("WaitForInstanceCompletion", lasting, g.WaitForCompletion),
+		unary("RaiseEvent", 0, g.RaiseEvent),
+		unary("TerminateInstance", 0, g.Terminate),
+		unary("SkipGracefulOrchestrationTerminations", 0, g.ForceTerminate),
+		unary("SuspendInstance", 0, g.Suspend),
+		unary("ResumeInstance", 0, g.Resume),
+		unary("RewindInstance", 0, g.Rewind),
+		unary("RestartInstance", 0, g.Restart),
+		unary("QueryInstances", 0, g.Query),
+		unary("ListInstanceIds", 0, g.ListIDs),
+		unary("PurgeInstances", 0, g.Purge),
+		stream("StreamInstanceHistory", s.streamHistory),
+
+		unary("SignalEntity", 0, g.Signal),
+		unary("GetEntity", 0, g.GetEntity),
+		unary("QueryEntities", 0, g.QueryEntities),
+		unary("CleanEntityStorage", 0, g.CleanEntities),
+
+		stream("GetWorkItems", s.getWorkItems),
+		unary("CompleteOrchestratorTask", bulky, g.CompleteTurn),
+		unary("CompleteActivityTask", bulky, g.CompleteActivity),
+		unary("CompleteEntityTask", bulky, g.CompleteEntity),
+		unary("AbandonTaskOrchestratorWorkItem", 0,
+			abandon[*pb.AbandonOrchestrationTaskRequest, pb.AbandonOrchestrationTaskResponse](g, storev1.WorkKind_WORK_KIND_TURN)),
+		unary("AbandonTaskActivityWorkItem", 0,
+			abandon[*pb.AbandonActivityTaskRequest, pb.AbandonActivityTaskResponse](g, storev1.WorkKind_WORK_KIND_ACTIVITY)),
+		unary("AbandonTaskEntityWorkItem", 0,
+			abandon[*pb.AbandonEntityTaskRequest, pb.AbandonEntityTaskResponse](g, storev1.WorkKind_WORK_KIND_ENTITY)),
+
+		unaryCall("CreateTaskHub", hubless, s.createHub),
+		unaryCall("DeleteTaskHub", hubless, s.deleteHub),
+	}
+}
+
+// admit returns the context in which a call runs. The caller must call done.
+func (s *Service) admit(ctx context.Context, m method, c *call, remoteAddr string) (_ context.Context, done func(), err error) {
+	if err := s.awaitServing(ctx); err != nil {
+		return nil, nil, err
+	}
+	caller, done := auth.Caller{Authorization: c.header("authorization"), RemoteAddr: remoteAddr}, func() {}
+	if m.traits&lasting == 0 {
+		err = s.Gate.Authorize(ctx, caller, m.procedure, c.path())
+	} else {
+		ctx, done, err = s.watch(ctx, caller, m.procedure, c.path())
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if m.traits&hubless == 0 {
+		if c.hub, err = s.Gateway.Shards.Catalog.Hub(ctx, c.path()); err != nil {
+			done()
+			return nil, nil, err
+		}
+	}
+	return ctx, done, nil
+}
+
+func (s *Service) awaitServing(ctx context.Context) error {
+	select {
+	case <-s.Serving:
+		return nil
+	default:
+	}
+	select {
+	case <-s.Serving:
+		return nil
+	case <-ctx.Done():
+	case <-s.Closing.Done():
+	case <-time.After(s.Gateway.Shards.Router.Timeout):
+	}
+	return fault.Unavailable.Errorf("this node is not ready; /readyz says what it is waiting for")
+}
+
+// watch gives a lasting call a context that ends, with a cause, if its token is revoked or the node closes.
+func (s *Service) watch(ctx context.Context, caller auth.Caller, procedure, path string) (context.Context, func(), error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	forget := context.AfterFunc(s.Closing, func() { cancel(fault.Unavailable.Errorf("this node is shutting down")) })
+	watched, stop, err := s.Gate.Watch(ctx, caller, procedure, path)
+	if err != nil {
+		forget()
+		cancel(nil)
+		return nil, nil, err
+	}
+	return watched, func() { stop(); forget(); cancel(nil) }, nil
+}
+
+// blame prefers the reason for which a call was ended to the error that the ending caused.
+func blame(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil && !fault.Internal.Is(cause) {
+		return cause
+	}
+	return err
+}
+
+func (s *Service) getWorkItems(ctx context.Context, c call, req *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error) error {
+	who := dispatch.Identity{ID: c.header("workerid"), UserAgent: cmp.Or(c.header("x-user-agent"), c.header("user-agent"))}
+	return s.Gateway.Dispatcher.Serve(ctx, c.hub, who, req, func(encoded []byte) error {
+		// Unknown fields are written as they are, so a history goes out without having been decoded.
+		item := new(pb.WorkItem)
+		item.ProtoReflect().SetUnknown(encoded)
+		return send(item)
+	})
+}
+
+func (s *Service) streamHistory(ctx context.Context, c call, req *pb.StreamInstanceHistoryRequest, send func(*pb.HistoryChunk) error) error {
+	return s.Gateway.History(ctx, c.hub, req, send)
+}
+
+func abandon[Req interface{ GetCompletionToken() string }, Resp any](
+	g *gateway.Gateway, kind storev1.WorkKind,
+) func(context.Context, *catalog.Hub, Req) (*Resp, error) {
+	return func(ctx context.Context, hub *catalog.Hub, req Req) (*Resp, error) {
+		return new(Resp), g.Abandon(ctx, hub, kind, req.GetCompletionToken())
+	}
+}
+
+// createHub empties a hub by giving it a new id. Its name and its queues stay.
+func (s *Service) createHub(ctx context.Context, c call, req *pb.CreateTaskHubRequest) (*pb.CreateTaskHubResponse, error) {
+	return &pb.CreateTaskHubResponse{}, s.changeHubs(ctx, func(record *storev1.Catalog) error {
+		if hub := catalog.FindHub(record, c.path()); hub != nil && req.RecreateIfExists {
+			hub.Id = catalog.NewID(record)
+		}
+		_, err := catalog.EnsureHub(record, c.path())
+		return err
+	})
+}
+
+func (s *Service) deleteHub(ctx context.Context, c call, _ *pb.DeleteTaskHubRequest) (*pb.DeleteTaskHubResponse, error) {
+	return &pb.DeleteTaskHubResponse{}, s.changeHubs(ctx, func(record *storev1.Catalog) error {
+		catalog.DeleteHub(record, c.path())
+		return nil
+	})
+}
+
+// changeHubs returns once no shard serves a hub that the change removed.
+func (s *Service) changeHubs(ctx context.Context, change func(*storev1.Catalog) error) error {
+	view, err := s.Gateway.Shards.Catalog.Update(ctx, change)
+	if err != nil {
+		return err
+	}
+	if err := s.Gateway.InForce(ctx, view.Revision); err != nil {
+		return fault.Uncertain.Errorf("the change was made, but not every shard has confirmed it: %v", err)
+	}
+	return nil
+}
