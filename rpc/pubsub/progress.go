@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/proto/durabletask"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
@@ -25,10 +26,7 @@ type progress struct {
 }
 
 // Watched reports whether a task hub is linked to a Web PubSub hub.
-func (s *Server) Watched(taskHub uint64) bool {
-	hub := s.Catalog.View().HubByID(taskHub)
-	return hub != nil && hub.PubSubLink != nil
-}
+func Watched(hub *catalog.Hub) bool { return hub.PubSubLink != nil }
 
 // Announce sends an orchestration's state to the group "instance.<id>" of the linked hub. It does not block.
 func (s *Server) Announce(taskHub uint64, state *durabletask.OrchestrationState) {

@@ -163,6 +163,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = s.serveClient(w, call)
 	case call.is("livetrace"):
 		err = s.serveTrace(w, call)
+	case call.within("clients"):
+		err = fault.Invalid.Errorf("MQTT and Socket.IO clients are not supported")
 	default:
 		err = errNoRoute
 	}

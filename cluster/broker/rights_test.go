@@ -1,0 +1,49 @@
+package broker
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+)
+
+func TestRolesCoverTheirGroupsAndNoOthers(t *testing.T) {
+	for role, groups := range map[string]struct{ allowed, denied string }{
+		"webpubsub.sendToGroup":             {"a a.b", ""},
+		"webpubsub.joinLeaveGroup":          {"", "a"},
+		"webpubsub.sendToGroupX":            {"", "a X"},
+		"webpubsub.sendToGroup.":            {"", "a"},
+		"webpubsub.sendToGroup.a*":          {"a*", "a ab A*"},
+		"webpubsub.sendToGroups.a*":         {"a ab", "a.b ba Ab"},
+		"webpubsub.sendToGroups.a.**":       {"a. a.b.c", "a ab"},
+		"webpubsub.sendToGroups.?é":         {"aé éé", ".é é aaé"},
+		`webpubsub.sendToGroups.\*\\[a]+\`:  {`*\[a]+\`, `x\[a]+\ *\aa\`},
+		"webpubsub.sendToGroups.*a*a*a*a*":  {"aaaa", "aaa"},
+		"webpubsub.sendToGroups.*a*a*a*a**": {"", "aaaa"},
+	} {
+		rights := NewRights([]string{role})
+		for want, names := range map[bool]string{true: groups.allowed, false: groups.denied} {
+			for group := range strings.FieldsSeq(names) {
+				if rights.Allow(SendToGroup, group) != want {
+					t.Errorf("%s: sending to %s is not %v", role, group, want)
+				}
+			}
+		}
+	}
+}
+
+func TestARuleForOneGroupOverridesARoleAndRulesAreBounded(t *testing.T) {
+	rights := NewRights([]string{"webpubsub.sendToGroup"})
+	for n := range maxLiteralRules + 1 {
+		if err := rights.Set(SendToGroup, strconv.Itoa(n), false); fault.WrongState.Is(err) != (n == maxLiteralRules) {
+			t.Fatalf("rule %d: %v", n+1, err)
+		}
+	}
+	if rights.Allow(SendToGroup, "0") || !rights.Allow(SendToGroup, "other") {
+		t.Error("the revocation is not for its group alone")
+	}
+	if err := rights.Set(SendToGroup, "", false); err != nil || rights.Allow(SendToGroup, "other") {
+		t.Errorf("a revocation for all groups left one: %v", err)
+	}
+}
