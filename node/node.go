@@ -25,6 +25,7 @@ import (
 	"github.com/perdure-dev/perdure/cluster/quota"
 	"github.com/perdure-dev/perdure/cluster/replica"
 	"github.com/perdure-dev/perdure/cluster/shard"
+	"github.com/perdure-dev/perdure/cluster/usage"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 	"github.com/perdure-dev/perdure/rpc/auth"
 )
@@ -153,6 +154,7 @@ func (n *node) assemble() (err error) {
 	n.dispatcher = dispatch.New(n.shards)
 	n.gateway = gateway.New(n.shards, n.dispatcher, s.StoragePerUnit)
 	n.gate = auth.NewGate(n.catalog, n.credentials.issuer, n.credentials.provider)
+	n.gate.Synced = n.membership.Synced()
 	n.meter, err = metering.New(metering.Config{
 		File: filepath.Join(s.DataDir, "usage"), Network: n.network, Host: n.host, Catalog: n.catalog, Router: n.router,
 		DeadAfter: s.DeadAfter, Now: time.Now, Logger: n.logger,
@@ -160,6 +162,7 @@ func (n *node) assemble() (err error) {
 	if err != nil {
 		return err
 	}
+	usage.Count(n.gateway, n.meter)
 	n.duties = append(n.duties, n.meter.Run, n.dispatcher.Run, n.gateway.Run)
 	return nil
 }

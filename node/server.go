@@ -13,9 +13,7 @@ import (
 	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect"
 
-	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
-	"github.com/perdure-dev/perdure/rpc/admin"
 	"github.com/perdure-dev/perdure/rpc/status"
 	"github.com/perdure-dev/perdure/rpc/taskhub"
 )
@@ -33,10 +31,7 @@ func (n *node) newServer() (*server, error) {
 	mux := http.NewServeMux()
 	tasks := &taskhub.Service{Gateway: n.gateway, Gate: n.gate, Serving: n.serving, Closing: n.closing}
 	tasks.Mount(mux)
-	mux.Handle(adminv1connect.NewAdminServiceHandler(&admin.Service{
-		Catalog: n.catalog, Meter: n.meter, Gate: n.gate,
-		Gateway: n.gateway, Placer: n.placer, Waiting: n.waiting,
-	}, connect.WithReadMaxBytes(limit.MessageBytes), connect.WithInterceptors(status.Interceptor(), n.gate.Interceptor())))
+	n.mountManagement(mux)
 	n.mountProbes(mux)
 
 	s := &server{http: &http.Server{

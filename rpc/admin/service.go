@@ -15,14 +15,11 @@ import (
 	"github.com/perdure-dev/perdure/cluster/metering"
 	"github.com/perdure-dev/perdure/cluster/placement"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
-	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 	"github.com/perdure-dev/perdure/rpc/auth"
 )
 
 // Service implements adminv1connect.AdminServiceHandler.
 type Service struct {
-	adminv1connect.UnimplementedAdminServiceHandler
-
 	Catalog *catalog.Catalog
 	Meter   *metering.Meter
 	Gate    *auth.Gate

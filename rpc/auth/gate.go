@@ -37,6 +37,9 @@ type Catalog interface {
 
 // Gate admits or refuses requests.
 type Gate struct {
+	// Synced, if set, closes once the catalog has caught up. An older one may lack a revocation.
+	Synced <-chan struct{}
+
 	catalog  Catalog
 	issuer   *Issuer
 	provider *Provider
@@ -104,8 +107,9 @@ func (g *Gate) watch(ctx context.Context, caller Caller, action Action, scope Sc
 }
 
 func (g *Gate) permit(view *catalog.View, who *Identity, caller Caller, action Action, scope Scope) error {
-	if g.Required() && view.Revision == 0 && action != Observe {
-		return fault.Unavailable.Errorf("this node has not joined a cluster yet, so it cannot tell which tokens are revoked")
+	// Observing is how an operator finds out why a node has not caught up.
+	if g.Required() && action != Observe && !g.synced() {
+		return fault.Unavailable.Errorf("this node has not caught up with its cluster, so it cannot tell which tokens are revoked")
 	}
 	if who.revokedIn(view.Catalog) {
 		return fault.Unauthenticated.Errorf("the token has been revoked")
@@ -120,6 +124,15 @@ func (g *Gate) permit(view *catalog.View, who *Identity, caller Caller, action A
 		return checkAddress(catalog.FindScheduler(view.Catalog, scope.Scheduler), caller.RemoteAddr)
 	}
 	return nil
+}
+
+func (g *Gate) synced() bool {
+	select {
+	case <-g.Synced:
+		return true
+	default:
+		return g.Synced == nil
+	}
 }
 
 func (g *Gate) identify(ctx context.Context, authorization string) (*Identity, error) {

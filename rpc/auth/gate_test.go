@@ -131,8 +131,8 @@ func TestRevocation(t *testing.T) {
 	if _, kept := f.record.RevokedTokens[otherID]; !kept || len(f.record.RevokedTokens) != 1 {
 		t.Errorf("only the token that is still alive should be listed: %v", f.record.RevokedTokens)
 	}
-	f.record = &storev1.Catalog{}
-	f.expect("on a node with no catalog yet", fault.Unavailable, f.work(other, ""))
+	f.Synced = make(chan struct{})
+	f.expect("on a node that is behind", fault.Unavailable, f.work(later, ""))
 }
 
 func TestAnAllowlistGuardsDataAndNotManagement(t *testing.T) {
