@@ -1,0 +1,10 @@
+import { NoOpLogger, TaskHubGrpcClient, TaskHubGrpcWorker } from "@microsoft/durabletask-js";
+const options = { hostAddress: process.argv[2] ?? "localhost:8080", logger: new NoOpLogger() };
+const worker = new TaskHubGrpcWorker(options);
+const client = new TaskHubGrpcClient(options);
+worker.addNamedActivity("greet", (ctx, name) => `Hello, ${name}!`);
+worker.addNamedOrchestrator("hello", async function* (ctx, name) { return yield ctx.callActivity("greet", name); });
+await worker.start();
+const id = await client.scheduleNewOrchestration("hello", "world");
+console.log((await client.waitForOrchestrationCompletion(id)).serializedOutput);
+await Promise.all([worker.stop(), client.stop()]);

@@ -1,0 +1,26 @@
+// Everything that must hold alike on one node and on three. Each scenario has a hub of its own.
+import { describe } from "node:test";
+
+import { badInput } from "./bad-input.js";
+import { children } from "./children.js";
+import { entities } from "./entities.js";
+import { hubs } from "./hubs.js";
+import { lifecycle } from "./lifecycle.js";
+import { locks } from "./locks.js";
+import { orchestrations } from "./orchestrations.js";
+import { purge } from "./purge.js";
+import { queries } from "./queries.js";
+import { reruns } from "./reruns.js";
+import { routing } from "./routing.js";
+import { workers } from "./workers.js";
+
+const topics = { workers, orchestrations, children, lifecycle, reruns, entities, locks, routing, queries, purge, hubs, badInput };
+
+export function describeScenarios(name, deployment) {
+  // Most of a test's time goes in the SDK's sleep when it stops, so many run at once.
+  describe(name, { concurrency: 4 }, () => {
+    for (const [topic, register] of Object.entries(topics)) {
+      describe(topic, () => register(deployment));
+    }
+  });
+}
