@@ -79,7 +79,9 @@ func Run(ctx context.Context, settings *Settings, logger *slog.Logger) (err erro
 		return err
 	}
 	defer n.identity.Close()
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Listen)
+	sockets := net.ListenConfig{Control: giveUpOnSilentHosts}
+	sockets.SetMultipathTCP(false)
+	listener, err := sockets.Listen(ctx, "tcp", settings.Listen)
 	if err != nil {
 		return fmt.Errorf("cannot listen for clients; choose another address with --listen: %w", err)
 	}

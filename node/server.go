@@ -2,18 +2,25 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	_ "google.golang.org/grpc/encoding/gzip" // Clients may compress.
+	"google.golang.org/grpc/keepalive"
 
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
+	"github.com/perdure-dev/perdure/rpc/port"
 	"github.com/perdure-dev/perdure/rpc/status"
 	"github.com/perdure-dev/perdure/rpc/taskhub"
 )
@@ -22,10 +29,19 @@ const (
 	farewellTimeout = 2 * time.Second
 	// Each wait of a client is a stream.
 	streamsPerConnection = 20_000
+	// Goroutines that are kept, with their grown stacks, to serve calls.
+	streamWorkers = 512
+	// A worker whose one thread runs a long activity answers no ping. A host that has gone is found sooner, by TCP.
+	pingInterval = time.Minute
+	pingPatience = 15 * time.Minute
 )
 
 // server is the one port for clients.
-type server struct{ http *http.Server }
+type server struct {
+	tls  *tls.Config
+	http *http.Server
+	grpc *grpc.Server
+}
 
 func (n *node) newServer() (*server, error) {
 	mux := http.NewServeMux()
@@ -34,15 +50,23 @@ func (n *node) newServer() (*server, error) {
 	n.mountManagement(mux)
 	n.mountProbes(mux)
 
-	s := &server{http: &http.Server{
-		Handler: n.guarded(mux), TLSConfig: n.credentials.tls, Protocols: new(http.Protocols),
+	s := &server{tls: n.credentials.tls, http: &http.Server{
+		Handler: n.guarded(mux), Protocols: new(http.Protocols),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10,
-		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: streamsPerConnection, SendPingTimeout: 30 * time.Second, PingTimeout: 30 * time.Second},
+		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: streamsPerConnection, SendPingTimeout: pingInterval, PingTimeout: pingPatience},
 		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelDebug),
 	}}
 	s.http.Protocols.SetHTTP1(true)
 	s.http.Protocols.SetHTTP2(true)
 	s.http.Protocols.SetUnencryptedHTTP2(true)
+	s.grpc = grpc.NewServer(
+		grpc.ForceServerCodecV2(port.Codec{}), grpc.UnknownServiceHandler(port.Bridge(s.http.Handler)),
+		grpc.MaxRecvMsgSize(taskhub.MaxRequestBytes), grpc.MaxConcurrentStreams(streamsPerConnection), grpc.MaxHeaderListSize(64<<10),
+		grpc.StaticStreamWindowSize(256<<10), grpc.StaticConnWindowSize(16<<20), grpc.NumStreamWorkers(streamWorkers),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingPatience}),
+	)
+	tasks.Register(s.grpc)
 	return s, nil
 }
 
@@ -51,6 +75,9 @@ func (n *node) guarded(next http.Handler) http.Handler {
 		if err := n.credentials.guard.Check(r); err != nil {
 			http.Error(w, err.Error(), status.HTTP(err))
 			return
+		}
+		if n.credentials.tls != nil && r.TLS == nil { // The port has done it.
+			r.TLS = &tls.ConnectionState{HandshakeComplete: true}
 		}
 		next.ServeHTTP(w, r)
 	})
@@ -85,17 +112,24 @@ func (h healthChecker) Check(ctx context.Context, req *grpchealth.CheckRequest) 
 	return answer, nil
 }
 
+// serve returns when the server has been shut down, or has failed.
 func (s *server) serve(listener net.Listener) error {
-	if s.http.TLSConfig != nil {
-		return s.http.ServeTLS(listener, "", "")
-	}
-	return s.http.Serve(listener)
+	p := port.New(listener, s.tls, "/"+taskhub.Name+"/")
+	var tasks errgroup.Group
+	tasks.Go(func() error { return s.http.Serve(p.HTTP) })
+	tasks.Go(func() error { return s.grpc.Serve(p.GRPC) })
+	p.Run()
+	return tasks.Wait()
 }
 
 // shutDown lets the calls under way finish, for a moment.
 func (s *server) shutDown() {
 	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 	defer cancel()
+	context.AfterFunc(ctx, s.grpc.Stop)
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	stopping.Go(s.grpc.GracefulStop)
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close() // Only the listener can fail to close, and it has been closed.
 	}

@@ -3,6 +3,7 @@ package taskhub
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
@@ -12,71 +13,84 @@ import (
 	"github.com/perdure-dev/perdure/rpc/status"
 )
 
-type callKey struct{}
-
 // Mount serves gRPC, gRPC-Web and Connect on a mux.
 func (s *Service) Mount(mux *http.ServeMux) {
 	refuse := connect.NewErrorWriter()
 	for _, m := range s.methods() {
 		handler := m.connect(connect.WithReadMaxBytes(m.maxBytes()), connect.WithCodec(connectCodec{}), connect.WithCompressMinBytes(1<<30))
 		mux.HandleFunc(m.procedure, func(w http.ResponseWriter, r *http.Request) {
-			c := call{header: r.Header.Get}
-			ctx, done, err := s.admit(r.Context(), m, &c, r.RemoteAddr)
-			if err != nil {
+			e := &connectExchange{call: &call{header: r.Header.Get}, load: &s.load, ReadCloser: r.Body}
+			err := s.serve(r.Context(), m, e.call, r.RemoteAddr, func(ctx context.Context) error {
+				// Connect fails the writes of a call whose context has ended, so the call's own travels as a value.
+				e.ctx, r = ctx, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+				r.Body = e
+				handler.ServeHTTP(w, r)
+				return e.err
+			})
+			if e.ctx == nil {
 				_ = refuse.Write(w, r, status.RPC(r.Context(), err)) // The caller has gone.
-				return
 			}
-			defer done()
-			// Connect fails the writes of a call whose context has ended, so the handler's own travels as a value.
-			handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, admitted{ctx, c})))
 		})
 	}
 }
 
-type admitted struct {
-	ctx context.Context
-	call
+type exchangeKey struct{}
+
+// connectExchange is a call that has been admitted, and the body of its request.
+type connectExchange struct {
+	io.ReadCloser
+	ctx  context.Context
+	call *call
+	load *load
+	err  error
 }
 
-// admittedIn returns the call, in a context that also has the deadline that Connect read from the request.
-func admittedIn(ctx context.Context) (admitted, context.CancelFunc) {
-	a, _ := ctx.Value(callKey{}).(admitted)
-	cancel := func() {}
-	if deadline, ok := ctx.Deadline(); ok {
-		a.ctx, cancel = context.WithDeadline(a.ctx, deadline)
+func (e *connectExchange) Read(p []byte) (int, error) {
+	n, err := e.ReadCloser.Read(p)
+	if e.err = e.load.charge(e.call, n); e.err != nil {
+		return 0, status.RPC(e.ctx, e.err)
 	}
-	return a, cancel
+	return n, err
 }
 
-func connectUnary[Req, Resp any](procedure string, handle func(context.Context, call, *Req) (*Resp, error)) func(...connect.HandlerOption) http.Handler {
+// inExchange runs a handler in its call's context, with the deadline that Connect read from the request.
+func inExchange(ctx context.Context, handle func(context.Context, *call) error) error {
+	e, _ := ctx.Value(exchangeKey{}).(*connectExchange)
+	own := e.ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		own, cancel = context.WithDeadline(own, deadline)
+		defer cancel()
+	}
+	if e.err = handle(own, e.call); e.err != nil {
+		return status.RPC(own, blame(own, e.err))
+	}
+	return nil
+}
+
+func connectUnary[Req, Resp any](procedure string, handle func(context.Context, *call, *Req) (*Resp, error)) func(...connect.HandlerOption) http.Handler {
 	return func(options ...connect.HandlerOption) http.Handler {
-		return connect.NewUnaryHandlerSimple(procedure, func(ctx context.Context, req *Req) (*Resp, error) {
-			a, cancel := admittedIn(ctx)
-			defer cancel()
-			resp, err := handle(a.ctx, a.call, req)
-			if err != nil {
-				return nil, status.RPC(a.ctx, blame(a.ctx, err))
-			}
-			return resp, nil
+		return connect.NewUnaryHandlerSimple(procedure, func(ctx context.Context, req *Req) (resp *Resp, err error) {
+			err = inExchange(ctx, func(ctx context.Context, c *call) (err error) {
+				resp, err = handle(ctx, c, req)
+				return err
+			})
+			return resp, err
 		}, options...)
 	}
 }
 
 func connectStream[Req, Resp any](
-	procedure string, handle func(context.Context, call, *Req, func(*Resp) error) error,
+	procedure string, handle func(context.Context, *call, *Req, func(*Resp) error) error,
 ) func(...connect.HandlerOption) http.Handler {
 	return func(options ...connect.HandlerOption) http.Handler {
 		return connect.NewServerStreamHandlerSimple(procedure, func(ctx context.Context, req *Req, out *connect.ServerStream[Resp]) error {
-			a, cancel := admittedIn(ctx)
-			defer cancel()
-			send := out.Send
-			if strings.Contains(a.header("content-type"), "json") {
-				send = func(resp *Resp) error { return sendDecoded(out, resp) }
-			}
-			if err := handle(a.ctx, a.call, req, send); err != nil {
-				return status.RPC(a.ctx, blame(a.ctx, err))
-			}
-			return nil
+			return inExchange(ctx, func(ctx context.Context, c *call) error {
+				if strings.Contains(c.header("content-type"), "json") {
+					return handle(ctx, c, req, func(resp *Resp) error { return sendDecoded(out, resp) })
+				}
+				return handle(ctx, c, req, out.Send)
+			})
 		}, options...)
 	}
 }

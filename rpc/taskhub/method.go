@@ -21,7 +21,8 @@ const (
 	hubless
 )
 
-const bulkyBytes = 2 * limit.ResponseBytes
+// MaxRequestBytes is the size of the largest request of any method.
+const MaxRequestBytes = 2 * limit.ResponseBytes
 
 // Unknown fields would be stored without counting against any limit.
 var decoding = proto.UnmarshalOptions{DiscardUnknown: true}
@@ -31,11 +32,12 @@ type method struct {
 	name, procedure string
 	traits          traits
 	connect         func(...connect.HandlerOption) http.Handler
+	grpc            func(context.Context, *call, *grpcExchange) error
 }
 
 func (m method) maxBytes() int {
 	if m.traits&bulky != 0 {
-		return bulkyBytes
+		return MaxRequestBytes
 	}
 	return limit.MessageBytes
 }
@@ -45,17 +47,24 @@ func newMethod(name string, t traits) method {
 }
 
 func unary[Req, Resp any](name string, t traits, handle func(context.Context, *catalog.Hub, *Req) (*Resp, error)) method {
-	return unaryCall(name, t, func(ctx context.Context, c call, req *Req) (*Resp, error) { return handle(ctx, c.hub, req) })
+	return unaryCall(name, t, func(ctx context.Context, c *call, req *Req) (*Resp, error) { return handle(ctx, c.hub, req) })
 }
 
-func unaryCall[Req, Resp any](name string, t traits, handle func(context.Context, call, *Req) (*Resp, error)) method {
+func unaryCall[Req, Resp any](name string, t traits, handle func(context.Context, *call, *Req) (*Resp, error)) method {
 	m := newMethod(name, t)
 	m.connect = connectUnary(m.procedure, handle)
+	m.grpc = grpcCall(func(ctx context.Context, c *call, req *Req, send func(*Resp) error) error {
+		resp, err := handle(ctx, c, req)
+		if err != nil {
+			return err
+		}
+		return send(resp)
+	})
 	return m
 }
 
-func stream[Req, Resp any](name string, handle func(context.Context, call, *Req, func(*Resp) error) error) method {
+func stream[Req, Resp any](name string, handle func(context.Context, *call, *Req, func(*Resp) error) error) method {
 	m := newMethod(name, lasting)
-	m.connect = connectStream(m.procedure, handle)
+	m.connect, m.grpc = connectStream(m.procedure, handle), grpcCall(handle)
 	return m
 }

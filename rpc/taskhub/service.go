@@ -7,6 +7,7 @@ package taskhub
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -23,6 +24,8 @@ import (
 // Name is the service's name, which has no package.
 const Name = "TaskHubSidecarService"
 
+const getWorkItems = "GetWorkItems"
+
 // Service answers the SDKs for every hub.
 type Service struct {
 	Gateway *gateway.Gateway
@@ -31,6 +34,10 @@ type Service struct {
 	Serving <-chan struct{}
 	// Closing ends when the node shuts down, and waits and streams end with it.
 	Closing context.Context
+	// Observe, if set, is told of each call. It returns the call's context and a function to take the call's error.
+	Observe func(ctx context.Context, method string, header func(string) string) (context.Context, func(error))
+
+	load load
 }
 
 // A call is one admitted request.
@@ -39,10 +46,13 @@ type call struct {
 	header func(name string) string
 	// hub is nil for a method that does not need its hub to exist.
 	hub *catalog.Hub
+
+	allowance *allowance
+	bytes     atomic.Int64
 }
 
 // Base SDKs send no hub, which means the default one.
-func (c call) path() string { return c.header("taskhub") }
+func (c *call) path() string { return c.header("taskhub") }
 
 func (s *Service) methods() []method {
 	g := s.Gateway
@@ -72,7 +82,7 @@ func (s *Service) methods() []method {
 		unary("QueryEntities", 0, g.QueryEntities),
 		unary("CleanEntityStorage", 0, g.CleanEntities),
 
-		stream("GetWorkItems", s.getWorkItems),
+		stream(getWorkItems, s.getWorkItems),
 		unary("CompleteOrchestratorTask", bulky, g.CompleteTurn),
 		unary("CompleteActivityTask", bulky, g.CompleteActivity),
 		unary("CompleteEntityTask", bulky, g.CompleteEntity),
@@ -88,27 +98,39 @@ func (s *Service) methods() []method {
 	}
 }
 
-// admit returns the context in which a call runs. The caller must call done.
-func (s *Service) admit(ctx context.Context, m method, c *call, remoteAddr string) (_ context.Context, done func(), err error) {
-	if err := s.awaitServing(ctx); err != nil {
-		return nil, nil, err
+// serve runs a call if it is admitted, and returns its error as a fault.
+func (s *Service) serve(ctx context.Context, m method, c *call, remoteAddr string, run func(context.Context) error) (err error) {
+	if s.Observe != nil {
+		var observed func(error)
+		ctx, observed = s.Observe(ctx, m.name, c.header)
+		defer func() { observed(err) }()
 	}
-	caller, done := auth.Caller{Authorization: c.header("authorization"), RemoteAddr: remoteAddr}, func() {}
+	defer s.load.leave(c)
+	if err := s.load.enter(c, m.traits); err != nil {
+		return err
+	}
+	if err := s.awaitServing(ctx); err != nil {
+		return err
+	}
+	caller := auth.Caller{Authorization: c.header("authorization"), RemoteAddr: remoteAddr}
 	if m.traits&lasting == 0 {
 		err = s.Gate.Authorize(ctx, caller, m.procedure, c.path())
 	} else {
-		ctx, done, err = s.watch(ctx, caller, m.procedure, c.path())
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if m.traits&hubless == 0 {
-		if c.hub, err = s.Gateway.Shards.Catalog.Hub(ctx, c.path()); err != nil {
-			done()
-			return nil, nil, err
+		var stop func()
+		if ctx, stop, err = s.watch(ctx, caller, m.procedure, c.path()); err == nil {
+			defer stop()
 		}
 	}
-	return ctx, done, nil
+	if err == nil && m.traits&hubless == 0 {
+		c.hub, err = s.Gateway.Shards.Catalog.Hub(ctx, c.path())
+	}
+	if err != nil {
+		return err
+	}
+	if err := run(ctx); err != nil {
+		return blame(ctx, err)
+	}
+	return nil
 }
 
 func (s *Service) awaitServing(ctx context.Context) error {
@@ -148,7 +170,7 @@ func blame(ctx context.Context, err error) error {
 	return err
 }
 
-func (s *Service) getWorkItems(ctx context.Context, c call, req *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error) error {
+func (s *Service) getWorkItems(ctx context.Context, c *call, req *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error) error {
 	who := dispatch.Identity{ID: c.header("workerid"), UserAgent: cmp.Or(c.header("x-user-agent"), c.header("user-agent"))}
 	return s.Gateway.Dispatcher.Serve(ctx, c.hub, who, req, func(encoded []byte) error {
 		// Unknown fields are written as they are, so a history goes out without having been decoded.
@@ -158,7 +180,7 @@ func (s *Service) getWorkItems(ctx context.Context, c call, req *pb.GetWorkItems
 	})
 }
 
-func (s *Service) streamHistory(ctx context.Context, c call, req *pb.StreamInstanceHistoryRequest, send func(*pb.HistoryChunk) error) error {
+func (s *Service) streamHistory(ctx context.Context, c *call, req *pb.StreamInstanceHistoryRequest, send func(*pb.HistoryChunk) error) error {
 	return s.Gateway.History(ctx, c.hub, req, send)
 }
 
@@ -171,7 +193,7 @@ func abandon[Req interface{ GetCompletionToken() string }, Resp any](
 }
 
 // createHub empties a hub by giving it a new id. Its name and its queues stay.
-func (s *Service) createHub(ctx context.Context, c call, req *pb.CreateTaskHubRequest) (*pb.CreateTaskHubResponse, error) {
+func (s *Service) createHub(ctx context.Context, c *call, req *pb.CreateTaskHubRequest) (*pb.CreateTaskHubResponse, error) {
 	return &pb.CreateTaskHubResponse{}, s.changeHubs(ctx, func(record *storev1.Catalog) error {
 		if hub := catalog.FindHub(record, c.path()); hub != nil && req.RecreateIfExists {
 			hub.Id = catalog.NewID(record)
@@ -181,7 +203,7 @@ func (s *Service) createHub(ctx context.Context, c call, req *pb.CreateTaskHubRe
 	})
 }
 
-func (s *Service) deleteHub(ctx context.Context, c call, _ *pb.DeleteTaskHubRequest) (*pb.DeleteTaskHubResponse, error) {
+func (s *Service) deleteHub(ctx context.Context, c *call, _ *pb.DeleteTaskHubRequest) (*pb.DeleteTaskHubResponse, error) {
 	return &pb.DeleteTaskHubResponse{}, s.changeHubs(ctx, func(record *storev1.Catalog) error {
 		catalog.DeleteHub(record, c.path())
 		return nil

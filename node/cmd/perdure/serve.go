@@ -2,6 +2,8 @@ package main
 
 import (
 	"log/slog"
+	"os"
+	"runtime/pprof"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +14,7 @@ func init() { register("", serveCommand) }
 
 func serveCommand() *cobra.Command {
 	settings := new(node.Settings)
+	var profile string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a node, alone or in a cluster",
@@ -22,9 +25,21 @@ func serveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: settings.LogLevel}))
 			slog.SetDefault(logger)
+			if profile != "" {
+				file, err := os.Create(profile)
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				if err := pprof.StartCPUProfile(file); err != nil {
+					return err
+				}
+				defer pprof.StopCPUProfile()
+			}
 			return node.Run(cmd.Context(), settings, logger)
 		},
 	}
 	settings.AddFlags(cmd.Flags())
+	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a profile of the whole run to this `FILE`, for go tool pprof")
 	return cmd
 }

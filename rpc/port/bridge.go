@@ -1,0 +1,93 @@
+package port
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// A gRPC message follows a flag and its length.
+const prefixBytes = 5
+
+// Bridge serves a call that grpc-go has no service for with an HTTP handler that speaks gRPC. It needs [Codec].
+func Bridge(handler http.Handler) grpc.StreamHandler {
+	return func(_ any, stream grpc.ServerStream) error {
+		ctx := stream.Context()
+		method, _ := grpc.MethodFromServerStream(stream)
+		call := &bridged{stream: stream, header: http.Header{}, code: http.StatusOK}
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, method, call)
+		if err != nil {
+			return status.Error(codes.InvalidArgument, "the method's name is malformed")
+		}
+		request.ProtoMajor, request.ProtoMinor, request.ContentLength = 2, 0, -1
+		received, _ := metadata.FromIncomingContext(ctx)
+		for name, values := range received {
+			if !strings.HasPrefix(name, "grpc-") {
+				request.Header[http.CanonicalHeaderKey(name)] = values
+			}
+		}
+		if from, ok := peer.FromContext(ctx); ok {
+			request.RemoteAddr = from.Addr.String()
+		}
+		request.Host = request.Header.Get(":authority")
+		handler.ServeHTTP(call, request)
+		return call.outcome(method)
+	}
+}
+
+// bridged is both the body of the request and the writer of the response.
+type bridged struct {
+	stream  grpc.ServerStream
+	header  http.Header
+	code    int
+	in, out bytes.Buffer
+}
+
+func (b *bridged) Read(p []byte) (int, error) {
+	if b.in.Len() == 0 {
+		var message Encoded
+		if err := b.stream.RecvMsg(&message); err != nil {
+			return 0, err
+		}
+		b.in.Write(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))))
+		b.in.Write(message)
+	}
+	return b.in.Read(p)
+}
+
+func (b *bridged) Header() http.Header  { return b.header }
+func (b *bridged) WriteHeader(code int) { b.code = code }
+func (b *bridged) Flush()               {}
+
+func (b *bridged) Write(p []byte) (int, error) {
+	for b.out.Write(p); b.code == http.StatusOK && b.out.Len() >= prefixBytes; {
+		size := prefixBytes + int(binary.BigEndian.Uint32(b.out.Bytes()[1:]))
+		if b.out.Len() < size {
+			break
+		}
+		if err := b.stream.SendMsg(new(Encoded(bytes.Clone(b.out.Next(size)[prefixBytes:])))); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}
+
+func (b *bridged) outcome(method string) error {
+	trailer := func(name string) string { return cmp.Or(b.header.Get(http.TrailerPrefix+name), b.header.Get(name)) }
+	code, err := strconv.ParseUint(trailer("Grpc-Status"), 10, 32)
+	if err != nil {
+		return status.Errorf(codes.Unimplemented, "there is no method %.200s", method)
+	}
+	message, _ := url.PathUnescape(trailer("Grpc-Message")) // The handler escaped it.
+	return status.Error(codes.Code(code), message)
+}

@@ -1,0 +1,85 @@
+package port
+
+import (
+	"bytes"
+	"io"
+	"net"
+
+	"golang.org/x/net/http2"
+)
+
+// withReader has a connection read from elsewhere. A socket keeps its other methods, for WebSockets. TLS is hidden,
+// since net/http would otherwise not look for HTTP/2 on it.
+func withReader(conn net.Conn, reader io.Reader) net.Conn {
+	if socket, ok := conn.(*net.TCPConn); ok {
+		return &tcpConn{socket, reader}
+	}
+	return &otherConn{conn, reader}
+}
+
+type tcpConn struct {
+	*net.TCPConn
+	reader io.Reader
+}
+
+func (c *tcpConn) Read(p []byte) (int, error)         { return c.reader.Read(p) }
+func (c *tcpConn) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, c.reader) }
+
+type otherConn struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (c *otherConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+// Remote is the address of a gRPC connection's other end, which grpc-go gives to each call on it.
+type Remote struct {
+	address string
+	// Readers has a place for each message that may be read at once. grpc-go shows a message's size only when it
+	// has all of it, so this is what bounds the memory of a connection.
+	Readers chan struct{}
+}
+
+func newRemote(address net.Addr) *Remote { return &Remote{address.String(), make(chan struct{}, 8)} }
+
+// Network implements net.Addr.
+func (r *Remote) Network() string { return "tcp" }
+func (r *Remote) String() string  { return r.address }
+
+type grpcConn struct {
+	otherConn
+	remote *Remote
+}
+
+func (c *grpcConn) RemoteAddr() net.Addr { return c.remote }
+
+// ackDropper passes HTTP/2 frames on, but for the acknowledgement of the settings that the port sent.
+// net/http would take that for a protocol error.
+type ackDropper struct {
+	from    io.Reader
+	dropped bool
+	// The rest of the present frame.
+	header  bytes.Buffer
+	payload uint32
+}
+
+func (d *ackDropper) Read(p []byte) (int, error) {
+	for !d.dropped && d.header.Len() == 0 && d.payload == 0 {
+		frame, err := http2.ReadFrameHeader(io.TeeReader(d.from, &d.header))
+		if err != nil {
+			return 0, err
+		}
+		if d.payload = frame.Length; frame.Type == http2.FrameSettings && frame.Flags.Has(http2.FlagSettingsAck) {
+			d.dropped = true
+		}
+	}
+	switch {
+	case d.dropped:
+		return d.from.Read(p)
+	case d.header.Len() > 0:
+		return d.header.Read(p)
+	}
+	n, err := d.from.Read(p[:min(len(p), int(d.payload))])
+	d.payload -= uint32(n)
+	return n, err
+}
