@@ -141,7 +141,8 @@ func (a *Actor) finish(events []*pb.HistoryEvent, actionID int32, status pb.Orch
 		ExecutionCompleted: &pb.ExecutionCompletedEvent{OrchestrationStatus: status, Result: output, FailureDetails: failure},
 	}})))
 	a.Host.Quiet()
-	s.LostLocks = len(s.Sections) > 0
+	// Some workers release locks themselves, in the turn that fails.
+	s.LostLocks = len(s.Sections) > 0 || slices.ContainsFunc(events, func(e *pb.HistoryEvent) bool { return e.GetEntityUnlockSent() != nil })
 	a.releaseLocks()
 	a.tellParent()
 }

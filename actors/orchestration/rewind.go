@@ -21,11 +21,26 @@ func (a *Actor) rewind(m *storev1.Rewind) error {
 		return NotFound(a.ID)
 	case a.State.Status != Failed:
 		return fault.WrongState.Errorf("the orchestration '%s' is %s, and only a FAILED one can be rewound", a.ID, StatusName(a.State.Status))
-	case a.State.LostLocks:
+	}
+	if err := a.checkRevivable(); err != nil {
+		return err
+	}
+	a.revive()
+	return nil
+}
+
+// checkRevivable refuses to go on from a failure where that would break what entities promise.
+func (a *Actor) checkRevivable() error {
+	if a.State.LostLocks {
 		return fault.WrongState.Errorf("the orchestration '%s' failed while it held entity locks, which were then released, "+
 			"so it cannot go on from there; restart it instead", a.ID)
 	}
-	a.revive()
+	for _, event := range Unanswered(a.Host.History()) {
+		if call := event.GetEntityOperationCalled(); call != nil {
+			return fault.WrongState.Errorf("the orchestration '%s' failed before its call to %s was answered, "+
+				"and a rewind would run that operation twice; check the entity, and then restart the orchestration", a.ID, call.TargetInstanceId.GetValue())
+		}
+	}
 	return nil
 }
 
@@ -35,7 +50,7 @@ func (a *Actor) followRewoundParent(m *storev1.Rewind) {
 		_ = a.start(&storev1.Start{Event: m.Child}) // The parent hears of a refusal.
 		return
 	}
-	if a.State.Parent = parent; a.State.Status == Failed && !a.State.LostLocks {
+	if a.State.Parent = parent; a.State.Status == Failed && a.checkRevivable() == nil {
 		a.revive()
 	} else if !a.live() {
 		a.tellParent()
