@@ -60,7 +60,7 @@ type Broker struct {
 func New(network *peer.Network, known *catalog.Catalog, logger *slog.Logger) *Broker {
 	b := &Broker{network: network, catalog: known, logger: logger}
 	b.local = registry{topics: map[topic]map[*Member]struct{}{}, byID: map[string]*Member{}, feeds: map[*feed]struct{}{}}
-	b.mesh.hailed = make(chan hail)
+	b.mesh.started, b.mesh.hailed = make(chan struct{}), make(chan hail)
 	b.posted.queue = make(chan *peerv1.Publication, maxPosted)
 	b.command = peer.NewMethod(network, "broker.command", b.obey)
 	b.sync = peer.NewMethod(network, "broker.sync", func(ctx context.Context, _ string, none *emptypb.Empty) (*emptypb.Empty, error) {

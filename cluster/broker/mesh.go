@@ -17,8 +17,10 @@ import (
 // mesh is this node's set of links.
 type mesh struct {
 	// links is replaced, never changed.
-	links  atomic.Pointer[[]*link]
-	hailed chan hail
+	links atomic.Pointer[[]*link]
+	// started closes once links has been set.
+	started chan struct{}
+	hailed  chan hail
 }
 
 // A hail says that a node has linked to this one, and so should soon have a link back.
@@ -47,10 +49,14 @@ func (b *Broker) Home(connection string) string {
 }
 
 func (b *Broker) linksFor(a *peerv1.Audience) []*link {
-	var links []*link
-	if all := b.mesh.links.Load(); all != nil {
-		links = *all
+	if b.mesh.links.Load() == nil {
+		select {
+		case <-b.mesh.started:
+		case <-time.After(linkPatience):
+			return nil
+		}
 	}
+	links := *b.mesh.links.Load()
 	if a.Connection == "" {
 		return links
 	}
@@ -108,7 +114,11 @@ func (b *Broker) keepLinks(ctx context.Context) {
 		running.Go(func() { l.run(linkCtx, b.network) })
 		return l
 	}
-	share := func() { b.mesh.links.Store(new(slices.Clone(links))) }
+	share := func() {
+		if b.mesh.links.Swap(new(slices.Clone(links))) == nil {
+			close(b.mesh.started)
+		}
+	}
 
 	for view := b.catalog.View(); ; view = b.catalog.View() {
 		links = slices.DeleteFunc(links, func(l *link) bool {
