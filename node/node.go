@@ -28,6 +28,7 @@ import (
 	"github.com/perdure-dev/perdure/cluster/usage"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 	"github.com/perdure-dev/perdure/rpc/auth"
+	"github.com/perdure-dev/perdure/rpc/pubsub"
 )
 
 type node struct {
@@ -49,6 +50,7 @@ type node struct {
 	gateway    *gateway.Gateway
 	meter      *metering.Meter
 	gate       *auth.Gate
+	pubSub     *pubsub.Server
 
 	// duties run from when the catalog has caught up until the node has drained. They are ended last to first.
 	duties []func(context.Context)
@@ -166,6 +168,7 @@ func (n *node) assemble() (err error) {
 	}
 	usage.Count(n.gateway, n.meter)
 	n.duties = append(n.duties, n.meter.Run, n.dispatcher.Run, n.gateway.Run)
+	n.assemblePubSub()
 	return nil
 }
 

@@ -47,7 +47,7 @@ func (n *node) newServer() (*server, error) {
 	mux := http.NewServeMux()
 	tasks := &taskhub.Service{Gateway: n.gateway, Gate: n.gate, Serving: n.serving, Closing: n.closing}
 	tasks.Mount(mux)
-	n.mountManagement(mux)
+	n.mountPubSubManagement(mux, n.mountManagement(mux))
 	n.mountProbes(mux)
 
 	s := &server{tls: n.credentials.tls, http: &http.Server{
@@ -72,12 +72,15 @@ func (n *node) newServer() (*server, error) {
 
 func (n *node) guarded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if n.credentials.tls != nil && r.TLS == nil { // The port has done it.
+			r.TLS = &tls.ConnectionState{HandshakeComplete: true}
+		}
+		if n.servePubSub(w, r) {
+			return
+		}
 		if err := n.credentials.guard.Check(r); err != nil {
 			http.Error(w, err.Error(), status.HTTP(err))
 			return
-		}
-		if n.credentials.tls != nil && r.TLS == nil { // The port has done it.
-			r.TLS = &tls.ConnectionState{HandshakeComplete: true}
 		}
 		next.ServeHTTP(w, r)
 	})
@@ -94,7 +97,7 @@ func (n *node) mountProbes(mux *http.ServeMux) {
 	})
 	small := connect.WithReadMaxBytes(4 << 10)
 	mux.Handle(grpchealth.NewHandler(healthChecker{n}, small))
-	reflector := grpcreflect.NewStaticReflector(taskhub.Name, adminv1connect.AdminServiceName, grpchealth.HealthV1ServiceName)
+	reflector := grpcreflect.NewStaticReflector(taskhub.Name, adminv1connect.AdminServiceName, adminv1connect.PubSubServiceName, grpchealth.HealthV1ServiceName)
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))
 	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, small))
 }

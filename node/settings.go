@@ -37,6 +37,7 @@ type Settings struct {
 	Founders, Shards, Replicas                uint32
 
 	DeadAfter, WorkerGrace, TurnTimeout, RequestTimeout, Retention time.Duration
+	RecoveryWindow                                                 time.Duration
 	SnapshotEntries, StoragePerUnit                                uint64
 	WorkerMessageBytes                                             int
 }
@@ -68,6 +69,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.RequestTimeout, "request-timeout", 10*time.Second, "give up on a request after this long without a leader")
 	flags.DurationVar(&s.TurnTimeout, "turn-timeout", 2*time.Minute, "deliver an orchestration's turn again if its worker takes this long")
 	flags.DurationVar(&s.WorkerGrace, "worker-grace", 5*time.Second, "let a worker finish its activities for this long after its stream ends")
+	flags.DurationVar(&s.RecoveryWindow, "recovery-window", 30*time.Second, "keep a reliable Web PubSub connection for this long after its socket drops")
 	flags.IntVar(&s.WorkerMessageBytes, "worker-max-message-bytes", limit.MessageBytes, "the largest work item that every worker can receive, in `BYTES`")
 	flags.Uint64Var(&s.StoragePerUnit, "storage-per-cu", capacity.StoredBytes, "the `BYTES` that one capacity unit may store")
 	flags.Uint64Var(&s.SnapshotEntries, "snapshot-entries", 16384, "cut a group's log after `N` entries")
@@ -112,6 +114,7 @@ func (s *Settings) check() error {
 	require(s.Shards <= maxShards && s.Founders <= maxShards, "--shards and --bootstrap-expect may be at most %d", maxShards)
 	require(s.DeadAfter > 0 && s.TurnTimeout > 0 && s.RequestTimeout > 0, "--dead-after, --turn-timeout and --request-timeout must be above zero")
 	require(s.Retention >= 0 && s.WorkerGrace >= 0, "--retention and --worker-grace cannot be negative")
+	require(s.RecoveryWindow >= 0, "--recovery-window cannot be negative")
 	require(s.SnapshotEntries > 0 && s.StoragePerUnit > 0, "--snapshot-entries and --storage-per-cu must be above zero")
 	require(s.WorkerMessageBytes >= limit.MessageBytes && s.WorkerMessageBytes <= limit.HistoryBytes,
 		"--worker-max-message-bytes must be from %d to %d", limit.MessageBytes, limit.HistoryBytes)

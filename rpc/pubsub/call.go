@@ -1,7 +1,6 @@
 package pubsub
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/rpc/status"
 )
 
 // prefix is the first segment of a path that names its instance.
@@ -114,22 +114,11 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.message }
 
-var statuses = map[fault.Kind]int{
-	fault.Invalid:         http.StatusBadRequest,
-	fault.Unauthenticated: http.StatusUnauthorized,
-	fault.Denied:          http.StatusForbidden,
-	fault.NotFound:        http.StatusNotFound,
-	fault.WrongState:      http.StatusConflict,
-	fault.Exhausted:       http.StatusTooManyRequests,
-	fault.Unavailable:     http.StatusServiceUnavailable,
-	fault.Uncertain:       http.StatusServiceUnavailable,
-}
-
 func statusOf(err error) int {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.status
 	}
-	return cmp.Or(statuses[fault.From(err).Kind], http.StatusInternalServerError)
+	return status.HTTP(err)
 }
 
 // WriteError answers with an error in the data plane's format.

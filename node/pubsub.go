@@ -1,0 +1,49 @@
+package node
+
+import (
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/cluster/broker"
+	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
+	"github.com/perdure-dev/perdure/rpc/arm"
+	"github.com/perdure-dev/perdure/rpc/pubsub"
+	"github.com/perdure-dev/perdure/rpc/pubsub/manage"
+	"github.com/perdure-dev/perdure/rpc/status"
+)
+
+// assemblePubSub must follow the meter, so that the sockets close, and are counted, before that stops.
+func (n *node) assemblePubSub() {
+	routing := broker.New(n.network, n.catalog, n.logger)
+	n.pubSub = pubsub.New(pubsub.Config{
+		Network: n.network, Catalog: n.catalog, Broker: routing, Meter: n.meter, RecoveryWindow: n.settings.RecoveryWindow, Logger: n.logger,
+	})
+	n.shards.Watched, n.shards.OnChange = pubsub.Watched, n.pubSub.Announce
+	n.duties = append(n.duties, routing.Run, n.pubSub.Run)
+}
+
+func (n *node) mountPubSubManagement(mux *http.ServeMux, resources *arm.Handler) {
+	service := &manage.Service{Catalog: n.catalog, Meter: n.meter, Broker: n.pubSub.Broker}
+	mux.Handle(adminv1connect.NewPubSubServiceHandler(service,
+		connect.WithReadMaxBytes(limit.MessageBytes), connect.WithInterceptors(status.Interceptor(), n.gate.Interceptor())))
+	resources.AddPubSub(service)
+}
+
+// servePubSub reports whether a request was the data plane's. That skips the router, and the check of Origin,
+// since its own keys guard it.
+func (n *node) servePubSub(w http.ResponseWriter, r *http.Request) bool {
+	if !pubsub.Claims(r) {
+		return false
+	}
+	if err := n.credentials.guard.CheckHost(r); err != nil {
+		pubsub.WriteError(w, err)
+	} else if !n.isServing() {
+		pubsub.WriteError(w, fault.Unavailable.Errorf("this node is not ready: %s", n.waiting()))
+	} else {
+		n.pubSub.ServeHTTP(w, r)
+	}
+	return true
+}
