@@ -32,10 +32,11 @@ type Service struct {
 	enforced atomic.Uint64
 }
 
-// How long a call waits for a change to come into force: one that is about the change, and one that only shows it.
 const (
+	// changeWait is how long a call waits for a change to come into force.
 	changeWait = 3 * time.Second
-	readWait   = 250 * time.Millisecond
+	// surveyWait bounds a survey that a read can do without.
+	surveyWait = time.Second
 )
 
 // GetChange waits a moment for a change to come into force.
@@ -47,19 +48,18 @@ func (s *Service) GetChange(ctx context.Context, req *adminv1.GetChangeRequest) 
 	if req.Revision > view.Revision {
 		return nil, fault.NotFound.Errorf("there has been no change %d", req.Revision)
 	}
-	return &adminv1.GetChangeResponse{InForce: s.awaitInForce(ctx, req.Revision, changeWait)}, nil
+	ctx, cancel := context.WithTimeout(ctx, changeWait)
+	defer cancel()
+	if !s.inForce(req.Revision) && s.Gateway.InForce(ctx, req.Revision) == nil {
+		s.noteInForce(req.Revision)
+	}
+	return &adminv1.GetChangeResponse{InForce: s.inForce(req.Revision)}, nil
 }
 
-func (s *Service) awaitInForce(ctx context.Context, revision uint64, patience time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if !s.inForce(revision) && s.Gateway.InForce(ctx, revision) != nil {
-		return false
-	}
+func (s *Service) noteInForce(revision uint64) {
 	for known := s.enforced.Load(); known < revision && !s.enforced.CompareAndSwap(known, revision); {
 		known = s.enforced.Load()
 	}
-	return true
 }
 
 func (s *Service) inForce(revision uint64) bool { return revision <= s.enforced.Load() }
@@ -79,6 +79,12 @@ func (s *Service) current(ctx context.Context) (*catalog.View, error) {
 			}
 		}
 	}
-	s.awaitInForce(ctx, latest, readWait)
+	if !s.inForce(latest) {
+		ctx, cancel := context.WithTimeout(ctx, surveyWait)
+		defer cancel()
+		if survey, err := s.Gateway.Survey(ctx); err == nil {
+			s.noteInForce(survey.InForce)
+		}
+	}
 	return view, nil
 }

@@ -28,7 +28,7 @@ func (s *Service) GetTaskUsage(ctx context.Context, req *adminv1.GetTaskUsageReq
 	} else if fault.Invalid.Is(missing) {
 		return nil, missing
 	}
-	sampling, cancel := context.WithTimeout(ctx, changeWait)
+	sampling, cancel := context.WithTimeout(ctx, surveyWait)
 	defer cancel()
 	usage.SampleStorage(sampling, s.Gateway, s.Meter)
 	rows, err := s.Meter.Usage(ctx, meter.SchedulerResource(req.Scheduler), first, last, accounts...)
