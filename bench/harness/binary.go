@@ -72,8 +72,9 @@ var build = sync.OnceValues(func() (string, error) {
 	if BuildTag != "" {
 		path, args = path+"-"+BuildTag, append(args, "-tags", BuildTag)
 	}
+	cgo := "CGO_ENABLED=0" // As it is shipped.
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		path, args = path+"-race", append(args, "-race")
+		path, args, cgo = path+"-race", append(args, "-race"), "CGO_ENABLED=1"
 	}
 
 	// Packages are tested in separate processes. One builds; the others wait and find the file up to date.
@@ -86,7 +87,7 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", fmt.Errorf("lock the checkout: %w", err)
 	}
 	cmd := exec.CommandContext(context.Background(), "go", append(args, "-o", path, "./node/cmd/perdure")...)
-	cmd.Dir = root
+	cmd.Dir, cmd.Env = root, append(os.Environ(), cgo)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the server: %w\n%s", err, output)
 	}

@@ -1,0 +1,26 @@
+// Package e2e tests real perdure processes from outside, through a gRPC client.
+//
+// Most tests share one node of several shards and have a hub each. Requests and expected answers are written in
+// protobuf's text format, so a test shows what is on the wire. "Trap N" is a way in which a server can break one of
+// the official SDKs, and "FN" is a fault that users of a similar system have reported; README.md here lists both.
+package e2e
+
+import (
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/perdure-dev/perdure/bench/harness"
+)
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait for elections and timers, so the number of cores is the wrong default.
+	if err := flag.Set("test.parallel", "5"); err != nil {
+		panic(err)
+	}
+	os.Exit(harness.Main(m))
+}
+
+var sharedNode = harness.Share(func(t harness.T) *harness.Node {
+	return harness.StartNode(t, "--shards", "4", "--worker-grace", "200ms")
+})
