@@ -81,7 +81,7 @@ func (r *Replica) leadInBackground(e *engine, term uint64) (stop func()) {
 func (r *Replica) lead(ctx context.Context, e *engine, term uint64) {
 	r.logger.Info("leading", "term", term)
 	for accepted := time.Now(); ctx.Err() == nil; {
-		err := await(ctx, func() raft.Future { return e.Barrier(0) })
+		err := e.barrier(ctx)
 		switch {
 		case err == nil:
 			err = r.reign(ctx, e, term)
@@ -101,7 +101,7 @@ func (r *Replica) lead(ctx context.Context, e *engine, term uint64) {
 func (r *Replica) reign(ctx context.Context, e *engine, term uint64) error {
 	return r.store.use(func(db *pebble.DB) error {
 		g := &Reign{
-			replica: r, raft: e.Raft, term: term, stamp: r.store.progress.Load().stamp, stored: storeReader{source: db},
+			replica: r, engine: e, term: term, stamp: r.store.progress.Load().stamp, stored: storeReader{source: db},
 			open: newBatch(), outcome: make(chan error, 1), jobs: make(chan func(), mailboxSize),
 			wake: make(chan struct{}, 1), ended: make(chan struct{}),
 		}

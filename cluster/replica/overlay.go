@@ -52,7 +52,7 @@ func (g *Reign) unapplied(key string) ([]byte, bool) {
 	return g.sealed.lookUp(key)
 }
 
-// Scan implements Reader. The loop's body may delete keys; whether it sees keys that it adds is undefined.
+// Scan implements Reader. The loop's body may change and delete keys; whether it sees keys that it adds is undefined.
 func (g *Reign) Scan(from, to string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		fresh := g.unappliedKeys(keyRange{from, to})
@@ -68,7 +68,15 @@ func (g *Reign) Scan(from, to string) iter.Seq2[string, []byte] {
 			if !yieldFreshBefore(key) {
 				return
 			}
-			if _, shadowed := g.unapplied(key); !shadowed && !yield(key, value) {
+			if len(fresh) > 0 && fresh[0] == key {
+				fresh = fresh[1:]
+			}
+			if newer, shadowed := g.unapplied(key); shadowed {
+				if value = newer; value == nil {
+					continue
+				}
+			}
+			if !yield(key, value) {
 				return
 			}
 		}

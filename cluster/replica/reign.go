@@ -28,7 +28,7 @@ var errSkipped = errors.New("the batch was computed on a state that has been rep
 // Group, Do, Post, Wake and View may be called from anywhere; all else only on the loop, or before it starts.
 type Reign struct {
 	replica *Replica
-	raft    *raft.Raft
+	engine  *engine
 	term    uint64
 	stamp   stamp
 	stored  storeReader
@@ -170,7 +170,7 @@ func (g *Reign) seal() {
 	g.sealed, g.open = g.open, &batch{writes: make(map[string][]byte, min(len(g.open.writes), 256))}
 	var data []byte
 	data, g.stamp = encodeEntry(g.term, g.stamp, g.sealed)
-	go func() { g.outcome <- g.replica.commit(g.raft, data) }()
+	go func() { g.outcome <- g.engine.commit(data) }()
 }
 
 func (g *Reign) settle(err error) error {

@@ -24,9 +24,7 @@ import (
 
 const (
 	electionTimeout = 500 * time.Millisecond
-	// A leader whose commit takes longer than this falls silent.
-	stallLimit = 10 * time.Second
-	logFile    = "log"
+	logFile         = "log"
 )
 
 // Replica is this node's copy of one group.
@@ -44,8 +42,6 @@ type Replica struct {
 	tenure atomic.Pointer[tenure]
 	// reigning is true from a reign's barrier until its end.
 	reigning atomic.Bool
-	// committing is when the commit under way began.
-	committing atomic.Pointer[time.Time]
 	// seating is held during a change of seats.
 	seating sync.Mutex
 
@@ -129,10 +125,7 @@ func (r *Replica) startEngine(ctx context.Context) (err error) {
 		return err
 	}
 	network := r.host.cfg.Network
-	t := &transport{stalled: r.stalled, followers: map[raft.ServerID]*follower{}}
-	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: newStreamLayer(network, r.group), Logger: raftLogger(r.logger), MaxPool: 3, MsgpackUseNewTimeFormat: true,
-	})
+	t := newTransport(network, r.group, r.logger)
 	e := &engine{transport: t}
 	if e.Raft, err = raft.NewRaft(raftConfig(network.Self(), r.logger), r.store, r.log, r.bolt, r.snapshots, t); err != nil {
 		return errors.Join(err, t.Close())
@@ -183,22 +176,21 @@ func (r *Replica) restored() error {
 	return err
 }
 
-func (r *Replica) stalled() bool {
-	since := r.committing.Load()
-	return since != nil && time.Since(*since) > stallLimit
-}
-
 // commit returns nil only if the entry was applied.
-func (r *Replica) commit(via *raft.Raft, data []byte) error {
-	began := new(time.Now())
-	r.committing.Store(began)
-	defer r.committing.CompareAndSwap(began, nil)
-	future := via.Apply(data, 0)
+func (e *engine) commit(data []byte) error {
+	defer e.transport.watchdog.watch()()
+	future := e.Apply(data, 0)
 	if err := future.Error(); err != nil {
 		return err
 	}
 	err, _ := future.Response().(error)
 	return err
+}
+
+// barrier returns once the state machine has every earlier entry.
+func (e *engine) barrier(ctx context.Context) error {
+	defer e.transport.watchdog.watch()()
+	return await(ctx, func() raft.Future { return e.Barrier(0) })
 }
 
 func (r *Replica) notLeader() error {

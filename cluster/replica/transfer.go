@@ -101,8 +101,8 @@ func unpackFile(r io.Reader, dir string) error {
 		return err
 	}
 	name := make([]byte, header.NameBytes)
-	if _, err := io.ReadFull(summed, name); err != nil || !filepath.IsLocal(string(name)) {
-		return errors.New("a snapshot holds a bad file name")
+	if _, err := io.ReadFull(summed, name); err != nil || !isPlainName(string(name)) || header.DataBytes < 0 {
+		return errors.New("a snapshot holds a bad file name or size")
 	}
 	file, err := os.Create(filepath.Join(dir, string(name)))
 	if err != nil {
@@ -118,6 +118,8 @@ func unpackFile(r io.Reader, dir string) error {
 	}
 	return file.Sync()
 }
+
+func isPlainName(name string) bool { return filepath.IsLocal(name) && filepath.Base(name) == name }
 
 type incomingSnapshot struct {
 	*io.PipeWriter

@@ -3,11 +3,14 @@ package replica
 import (
 	"errors"
 	"io"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/perdure-dev/perdure/cluster/peer"
 )
 
 const (
@@ -23,14 +26,20 @@ var errStalled = errors.New("this leader's commits have stalled")
 type transport struct {
 	*raft.NetworkTransport
 	raft atomic.Pointer[raft.Raft]
-	// stalled silences a leader whose disk has stopped, so that the others elect a new one.
-	stalled func() bool
+	// watchdog silences a leader whose disk has stopped, so that the others elect a new one.
+	watchdog watchdog
 
 	mu        sync.Mutex
 	followers map[raft.ServerID]*follower
 }
 
 var _ raft.WithPreVote = (*transport)(nil)
+
+func newTransport(network *peer.Network, group string, logger *slog.Logger) *transport {
+	return &transport{followers: map[raft.ServerID]*follower{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: newStreamLayer(network, group), Logger: raftLogger(logger), MaxPool: 3, MsgpackUseNewTimeFormat: true,
+	})}
+}
 
 // follower is what this node, as leader, knows of another's log.
 type follower struct {
@@ -55,7 +64,7 @@ func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (ra
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0 && req.LeaderCommitIndex == 0
 	for {
-		if t.stalled() {
+		if t.watchdog.stalled() {
 			return errStalled
 		}
 		err := t.NetworkTransport.AppendEntries(id, to, req, resp)
