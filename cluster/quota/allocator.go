@@ -111,6 +111,11 @@ func newAllocator(now time.Duration, limits func(flow) (uint64, []limit)) *alloc
 // renew records that a commit which began at a time has succeeded.
 func (a *allocator) renew(began time.Duration) { a.leasedUntil = max(a.leasedUntil, began+leaseTime) }
 
+// wantsLease reports whether a commit should begin now.
+func (a *allocator) wantsLease(now time.Duration) bool {
+	return len(a.asks) > 0 && a.leasedUntil-now < leaseTime/2
+}
+
 func (a *allocator) add(k *ask) {
 	scheduler, hub, queue := a.sharesOf(k.flow)
 	hub.served, queue.served = max(hub.served, scheduler.clock), max(queue.served, hub.clock)

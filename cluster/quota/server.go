@@ -95,7 +95,7 @@ func (s *server) step(change func(*allocator)) {
 	defer s.mu.Unlock()
 	change(s.allocator)
 	now := monotonic()
-	if len(s.allocator.asks) > 0 && s.allocator.leasedUntil-now < leaseTime/2 {
+	if s.allocator.wantsLease(now) {
 		select {
 		case s.renewal <- struct{}{}:
 		default:
