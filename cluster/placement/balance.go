@@ -39,8 +39,8 @@ func (w World) lightest(nodes []string, group string) string {
 	return slices.MinFunc(nodes, w.byLoad(group))
 }
 
-// balance returns one move that evens out replicas or, when they are even, leaders. Each move narrows a gap
-// of two or more, so moves come to an end.
+// balance returns one move that evens out replicas or, when they are even, leaders. Each move works toward
+// narrowing a gap of two or more, so moves come to an end.
 func (w World) balance() []Step {
 	for _, g := range w.Catalog.Groups {
 		free := slices.DeleteFunc(w.available(), func(node string) bool { return slices.Contains(g.Nodes, node) })
@@ -52,20 +52,42 @@ func (w World) balance() []Step {
 			return []Step{{Action: Place, Group: g.Name, Node: to, Instead: from}}
 		}
 	}
-	var groups []group
-	for _, stored := range w.Catalog.Groups {
-		groups = append(groups, w.group(stored))
-	}
-	for _, g := range groups {
-		led := map[string]int{}
-		for _, other := range groups {
-			if peersOf(g.Name)(other.Name) {
-				led[other.leader]++
+	led := map[string]int{}
+	for _, shards := range []bool{true, false} {
+		leads := map[string][]group{}
+		for _, stored := range w.Catalog.Groups {
+			if isShard(stored.Name) == shards {
+				g := w.group(stored)
+				leads[g.leader] = append(leads[g.leader], g)
+				led[g.leader]++
 			}
 		}
-		voters := slices.DeleteFunc(slices.Clone(g.Nodes), func(node string) bool { return !g.seat(node).GetVoter() })
-		if to := slices.MinFunc(voters, func(a, b string) int { return cmp.Compare(led[a], led[b]) }); led[g.leader]-led[to] >= 2 {
-			return []Step{*g.step(Lead, to)}
+		if step := w.evenLeaders(leads, led); step != nil {
+			return []Step{*step}
+		}
+	}
+	return nil
+}
+
+// evenLeaders looks for the shortest chain of handovers from a node to one that leads at least two fewer groups, since
+// the two may have no group in common. It returns the last handover, which leaves a shorter chain or a narrower gap.
+func (w World) evenLeaders(leads map[string][]group, led map[string]int) *Step {
+	type chain struct{ from, to string }
+	var chains []chain
+	for _, member := range w.Catalog.Members {
+		chains = append(chains, chain{member.Id, member.Id})
+	}
+	for seen := map[chain]bool{}; len(chains) > 0; chains = chains[1:] {
+		for _, g := range leads[chains[0].to] {
+			for _, seat := range g.seats {
+				switch longer := (chain{chains[0].from, seat.Node}); {
+				case !seat.Voter || seen[longer]:
+				case led[longer.from]-led[longer.to] >= 2:
+					return g.step(Lead, seat.Node)
+				default:
+					seen[longer], chains = true, append(chains, longer)
+				}
+			}
 		}
 	}
 	return nil

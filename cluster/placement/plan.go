@@ -5,9 +5,11 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/replica"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -174,8 +176,11 @@ func (g group) repair() (_ *Step, whole bool) {
 		return g.step(Place, g.w.lightest(free, g.Name)), false
 	}
 	step, voting := g.promote(staying, len(exiting) > 0)
-	if step == nil && voting && len(staying) == target && len(exiting) > 0 {
-		step = g.unseat(exiting[0], staying)
+	if voting && len(staying) == target {
+		// One that has fallen silent may have to go first, for the quorum to outlast the others.
+		for _, node := range exiting {
+			step = cmp.Or(step, g.unseat(node, staying))
+		}
 	}
 	return step, whole && step == nil && voting && len(staying) == target && len(exiting) == 0
 }
@@ -209,6 +214,8 @@ func (g group) unseat(node string, staying []string) *Step {
 				return g.step(Lead, heir)
 			}
 		}
+		return nil
+	case !replica.QuorumWithout(g.seats, node):
 		return nil
 	case g.observes(node):
 		return g.step(Demote, node)

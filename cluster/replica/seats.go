@@ -61,9 +61,9 @@ func (r *Replica) changeSeat(ctx context.Context, node string, change peerv1.Sea
 		start = func() raft.Future { return e.AddNonvoter(id, address, 0, 0) }
 	case change == peerv1.SeatChange_SEAT_CHANGE_PROMOTE && seat.GetCaughtUp():
 		start = func() raft.Future { return e.AddVoter(id, address, 0, 0) }
-	case change == peerv1.SeatChange_SEAT_CHANGE_DEMOTE && quorumWithout(seats, node):
+	case change == peerv1.SeatChange_SEAT_CHANGE_DEMOTE && QuorumWithout(seats, node):
 		start = func() raft.Future { return e.DemoteVoter(id, 0, 0) }
-	case change == peerv1.SeatChange_SEAT_CHANGE_REMOVE && quorumWithout(seats, node):
+	case change == peerv1.SeatChange_SEAT_CHANGE_REMOVE && QuorumWithout(seats, node):
 		start = func() raft.Future { return e.RemoveServer(id, 0, 0) }
 	case change == peerv1.SeatChange_SEAT_CHANGE_LEAD && seat.GetCaughtUp() && seat.GetVoter():
 		start = func() raft.Future { return e.LeadershipTransferToServer(id, address) }
@@ -77,7 +77,8 @@ func (r *Replica) changeSeat(ctx context.Context, node string, change peerv1.Sea
 	return await(e.ctx, start)
 }
 
-func quorumWithout(seats []*peerv1.Seat, node string) bool {
+// QuorumWithout reports whether a group could still commit if a node lost its vote.
+func QuorumWithout(seats []*peerv1.Seat, node string) bool {
 	var voters, ready int
 	for _, seat := range seats {
 		if seat.Voter && seat.Node != node {
