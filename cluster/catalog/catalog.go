@@ -130,7 +130,11 @@ func (c *Catalog) Update(ctx context.Context, change func(*storev1.Catalog) erro
 		if proto.Equal(next, view.Catalog) {
 			return view, nil
 		}
-		if size := proto.Size(next); size > MaxBytes && size > proto.Size(view.Catalog) {
+		encoded, err := proto.Marshal(next)
+		if err != nil {
+			return nil, fault.Invalid.Errorf("names and settings must be valid UTF-8")
+		}
+		if size := len(encoded); size > MaxBytes && size > proto.Size(view.Catalog) {
 			return nil, fault.Exhausted.Errorf("the catalog has reached its limit of %d MiB; delete resources that are not in use", MaxBytes>>20)
 		}
 		next.Revision++
