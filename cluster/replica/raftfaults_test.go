@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -112,5 +113,34 @@ func TestAConflictingLogIsDroppedWithTheSnapshot(t *testing.T) {
 	c.converge()
 	if installs := deposed.installs.Load(); installs == 0 || installs > 3 {
 		t.Errorf("it installed %d snapshots", installs)
+	}
+}
+
+// Raft keeps connections that the far end has since closed, as idle or in a restart. A vote that was lost
+// on one would cost a whole election timeout.
+func TestACallOutlivesAClosedConnection(t *testing.T) {
+	c := startCluster(t, 0, 2)
+	near := newTransport(c.nodes[0].network, testGroup, quiet)
+	defer near.Close()
+	for _, call := range slices.Repeat([]func() error{
+		func() error {
+			return near.RequestPreVote("n1", "n1", new(raft.RequestPreVoteRequest), new(raft.RequestPreVoteResponse))
+		},
+		func() error {
+			return near.RequestVote("n1", "n1", new(raft.RequestVoteRequest), new(raft.RequestVoteResponse))
+		},
+		func() error {
+			return near.TimeoutNow("n1", "n1", new(raft.TimeoutNowRequest), new(raft.TimeoutNowResponse))
+		},
+		func() error {
+			return near.AppendEntries("n1", "n1", new(raft.AppendEntriesRequest), new(raft.AppendEntriesResponse))
+		},
+	}, 2) {
+		far := newTransport(c.nodes[1].network, testGroup, quiet)
+		go func() {
+			rpc := <-far.Consumer()
+			rpc.Respond(struct{}{}, nil)
+		}()
+		check(t, errors.Join(call(), far.Close()))
 	}
 }

@@ -10,19 +10,21 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/peer"
 )
 
 const (
 	resendPause = 100 * time.Millisecond
 	// A follower that has not answered for this long is no longer taken to be following.
-	contactLimit = time.Second
+	contactLimit    = time.Second
+	keptConnections = 3
 )
 
 var errStalled = errors.New("this leader's commits have stalled")
 
 // transport wraps Raft's own, to watch followers and to step around known faults of the library.
-// The embedded type supplies pre-vote, which a wrapper must keep.
+// A wrapper that lacked pre-vote would silently turn it off.
 type transport struct {
 	*raft.NetworkTransport
 	raft atomic.Pointer[raft.Raft]
@@ -37,7 +39,7 @@ var _ raft.WithPreVote = (*transport)(nil)
 
 func newTransport(network *peer.Network, group string, logger *slog.Logger) *transport {
 	return &transport{followers: map[raft.ServerID]*follower{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: newStreamLayer(network, group), Logger: raftLogger(logger), MaxPool: 3, MsgpackUseNewTimeFormat: true,
+		Stream: newStreamLayer(network, group), Logger: raftLogger(logger), MaxPool: keptConnections, MsgpackUseNewTimeFormat: true,
 	})}
 }
 
@@ -59,6 +61,28 @@ func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (ra
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
+// pastClosed repeats a call that may have gone to a kept connection that the far end has closed, as it does with idle
+// ones. Each would otherwise cost an election a round. A failure to dial, or a slow failure, is of another kind.
+func pastClosed[Req, Resp any](call func(raft.ServerID, raft.ServerAddress, Req, Resp) error, id raft.ServerID, to raft.ServerAddress, req Req, resp Resp) error {
+	for left, began := keptConnections, time.Now(); ; left-- {
+		if err := call(id, to, req, resp); err == nil || left == 0 || fault.Unavailable.Is(err) || time.Since(began) > stuckLimit/2 {
+			return err
+		}
+	}
+}
+
+func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	return pastClosed(t.NetworkTransport.RequestPreVote, id, to, req, resp)
+}
+
+func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	return pastClosed(t.NetworkTransport.RequestVote, id, to, req, resp)
+}
+
+func (t *transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
+	return pastClosed(t.NetworkTransport.TimeoutNow, id, to, req, resp)
+}
+
 // AppendEntries keeps trying a follower that is down. Left to itself, Raft backs off for up to 10 s,
 // and a restarted node would be left behind for that long.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
@@ -67,7 +91,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 		if t.watchdog.stalled() {
 			return errStalled
 		}
-		err := t.NetworkTransport.AppendEntries(id, to, req, resp)
+		err := pastClosed(t.NetworkTransport.AppendEntries, id, to, req, resp)
 		if err == nil {
 			t.update(id, req.Term, func(f *follower) {
 				if f.contact = time.Now(); resp.Success && !heartbeat {
