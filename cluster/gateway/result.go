@@ -42,12 +42,13 @@ func (g *Gateway) Abandon(ctx context.Context, hub *catalog.Hub, kind storev1.Wo
 	return g.answer(ctx, hub, kind, token, "", &peerv1.Result{Outcome: &peerv1.Result_Abandoned{Abandoned: abandoned}})
 }
 
-// answer ignores a token that is forged, or is for another hub or kind of work. An error would make some workers
-// open a second stream and stop reading the first.
-func (g *Gateway) answer(ctx context.Context, hub *catalog.Hub, kind storev1.WorkKind, token, id string, result *peerv1.Result) error {
+// resultRequest returns nil for a token that is forged, or is for another hub or kind of work.
+func (g *Gateway) resultRequest(hub *catalog.Hub, kind storev1.WorkKind, token, id string, result *peerv1.Result) *peerv1.ShardRequest {
 	req := &peerv1.ShardRequest{Hub: hub.Id}
 	if token == "" && limit.InstanceID(id) == nil {
+		// With no token, only an id keeps a resent result from being taken for the next.
 		req = g.about(hub, id)
+		req.RequestId = newRequestID()
 	} else {
 		result.Token = new(peerv1.Token)
 		if t := result.Token; !g.view().Verify(dispatch.TokenPurpose, token, t) || t.Hub != hub.Id || t.Kind != kind {
@@ -56,6 +57,15 @@ func (g *Gateway) answer(ctx context.Context, hub *catalog.Hub, kind storev1.Wor
 		req.Shard = result.Token.Shard
 	}
 	req.Op = &peerv1.ShardRequest_Result{Result: result}
+	return req
+}
+
+// answer ignores a bad token. An error would make some workers open a second stream and stop reading the first.
+func (g *Gateway) answer(ctx context.Context, hub *catalog.Hub, kind storev1.WorkKind, token, id string, result *peerv1.Result) error {
+	req := g.resultRequest(hub, kind, token, id, result)
+	if req == nil {
+		return nil
+	}
 	// The work has been done, so its result is worth committing even if the worker has stopped listening.
 	_, err := g.Shards.Call(context.WithoutCancel(ctx), req)
 	if err != nil && result.Token != nil {
