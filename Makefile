@@ -1,11 +1,11 @@
-# run, build, test, demo and bench need only Go. interop and lint also need Node.js; cluster needs Docker.
+# run, build, test, demo, bench and chaos need only Go. interop and lint also need Node.js; cluster needs Docker.
 
 # The race detector needs cgo, which Go turns off when it finds no C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GO := CGO_ENABLED=0 go
 COMPOSE := docker compose --file deploy/compose.yaml
 
-.PHONY: help run build test demo bench interop generate check-generated
+.PHONY: help run build test demo bench chaos interop generate check-generated
 .PHONY: lint lint-go lint-proto lint-js tool-versions image cluster cluster-down test-compose
 
 help: ## List the targets
@@ -25,6 +25,9 @@ demo: ## Run a few orchestrations on a scratch node
 
 bench: ## Measure throughput, latency and server CPU
 	$(GO) run ./bench/load $(ARGS)
+
+chaos: ## Run clusters through seeded faults and check the guarantees (Linux)
+	$(GO) run ./bench/chaos $(ARGS)
 
 NODE_MODULES := bench/interop/node_modules/.package-lock.json
 
@@ -73,6 +76,7 @@ lint: lint-proto check-generated lint-js lint-go ## Run every linter, and check 
 
 lint-go: $(GOLANGCI_LINT)
 	$(GO) vet ./...
+	$(GO) vet -tags chaos ./cluster/sabotage
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
 	@# No linter can forbid a statement.
 	@! grep -rnE --include='*.go' --exclude='*_test.go' '(^|[{;])[[:space:]]*go [[:alpha:]_(]' actors \

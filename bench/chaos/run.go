@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/perdure-dev/perdure/bench/harness"
+)
+
+// A check is a workload that runs through the faults, and the judge of what it saw.
+type check interface {
+	// progress waits until the workload has had some success since the call.
+	progress()
+	// finish stops the workload, fails the run if anything was wrong, and says how much was checked.
+	finish() string
+}
+
+// runSeed returns a line or more for the terminal. A failed seed leaves its evidence on disk.
+func runSeed(s settings, seed uint64) (report string, passed bool) {
+	began, plan := time.Now(), newSchedule(seed, s.duration, s.faults)
+	evidence := filepath.Join(s.evidence, fmt.Sprintf("seed-%d-%s", seed, began.Format("20060102-150405")))
+	t := &timeline{seed: seed, verbose: s.verbose}
+	var checked []string
+	harness.Run(func(scope harness.T) {
+		t.T = scope
+		t.Logf("%d nodes, %d shards, a snapshot every %d entries", plan.nodes, plan.shards, plan.snapshotEntries)
+		checked = torment(startCluster(t, plan, s.broken, evidence), plan, seed, evidence)
+	})
+	if !t.Failed() {
+		return fmt.Sprintf("seed %d passed in %.0f s on %d nodes: %s", seed, time.Since(began).Seconds(), plan.nodes, strings.Join(checked, ", ")), true
+	}
+
+	again := fmt.Sprintf("make chaos ARGS='%s -seeds %d'", strings.Join(os.Args[1:], " "), seed)
+	text := []byte(again + "\n\n" + strings.Join(t.lines, "\n") + "\n")
+	err := os.MkdirAll(evidence, 0o700)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(evidence, "timeline.txt"), text, 0o600)
+	}
+	if err != nil {
+		evidence = fmt.Sprintf("no file (%v):\n%s", err, text)
+	}
+	return fmt.Sprintf("seed %d FAILED; the evidence is in %s\n  %s", seed, evidence, strings.Join(t.failures[:min(len(t.failures), 4)], "\n  ")), false
+}
+
+func torment(c *cluster, plan schedule, seed uint64, evidence string) (checked []string) {
+	checks := startChecks(c, seed, evidence)
+	progress := func() {
+		for _, check := range checks {
+			check.progress()
+		}
+	}
+	progress()
+	for _, r := range plan.rounds {
+		if c.t.Failed() {
+			return nil
+		}
+		c.suffer(r)
+	}
+	if plan.lasting == nil {
+		progress()
+	} else {
+		c.lose(*plan.lasting, progress)
+	}
+	c.t.Logf("recovered")
+	for _, check := range checks {
+		checked = append(checked, check.finish())
+	}
+	c.t.Logf("checked %s", strings.Join(checked, ", "))
+	c.settle()
+	c.AwaitAgreement()
+	return checked
+}
+
+func (c *cluster) suffer(r round) {
+	var heals []func()
+	defer func() {
+		for _, heal := range slices.Backward(heals) {
+			heal()
+		}
+		c.t.Logf("healed")
+		time.Sleep(r.calm)
+	}()
+	aims := make([]aim, len(r.blows))
+	reasons := make([]string, len(r.blows))
+	for i, b := range r.blows {
+		aims[i], reasons[i] = c.aim(b)
+	}
+	for i, b := range r.blows {
+		c.t.Logf("%s %s%s", b.fault.name, aims[i].victim.Name, reasons[i])
+		heals = append(heals, b.fault.strike(c, aims[i]))
+	}
+	time.Sleep(r.length)
+}
+
+// lose strikes a blow that never heals. Clients go on calling the victim, and the cluster must replace it.
+func (c *cluster) lose(b blow, progress func()) {
+	c.settle()
+	a, why := c.aim(b)
+	c.t.Logf("%s %s%s, for good", b.fault.name, a.victim.Name, why)
+	c.noteLoss(a.victim)
+	b.fault.strike(c, a)
+	c.enlistSpare()
+	c.Forget(a.victim)
+	c.settle()
+	progress()
+	if a.victim.Running() { // It would slow down the last reads.
+		a.victim.Kill()
+	}
+}
