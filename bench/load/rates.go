@@ -77,6 +77,9 @@ func measureRates(t harness.T, cluster *harness.Cluster, span time.Duration, kil
 		allocator.Kill()
 	}
 	time.Sleep(time.Until(began.Add(span)))
+	pausing := time.Now()
+	setQueue(t, nodes[0], fmt.Sprint("even-", rates[len(rates)-1]), rates[len(rates)-1], true)
+	report("a pause is in force after", "%s", ms(time.Since(pausing)))
 	for _, stop := range stops {
 		stop()
 	}

@@ -37,8 +37,7 @@ func overload(t harness.T) {
 	}
 	for _, percent := range []int{85, 200} {
 		offered := startsPerUnit * percent / 100
-		offerStarts(t, clients, offered, rateWarmUp)
-		began := time.Now()
+		began := time.Now().Add(rateWarmUp)
 		waits, refused := offerStarts(t, clients, offered, *duration)
 		took := time.Since(began).Seconds()
 		if len(waits) == 0 {
@@ -54,14 +53,14 @@ func overload(t harness.T) {
 	}
 }
 
-// offerStarts sends starts on a fixed schedule, however slowly they are answered.
+// offerStarts sends starts on a fixed schedule, however slowly they are answered. The warm-up is not counted.
 func offerStarts(t harness.T, clients []*worker.Client, rate int, span time.Duration) (waits []time.Duration, refused int) {
 	var (
 		mu    sync.Mutex
 		calls sync.WaitGroup
 	)
 	began := time.Now()
-	for i := range int(float64(rate) * span.Seconds()) {
+	for i := range int(float64(rate) * (rateWarmUp + span).Seconds()) {
 		due := began.Add(time.Duration(i) * time.Second / time.Duration(rate))
 		time.Sleep(time.Until(due))
 		calls.Go(func() {
@@ -69,13 +68,14 @@ func offerStarts(t harness.T, clients []*worker.Client, rate int, span time.Dura
 			err := clients[i%len(clients)].Start(t.Context(), id, "Sequence", id)
 			mu.Lock()
 			defer mu.Unlock()
-			switch status.Code(err) {
-			case codes.OK:
-				waits = append(waits, time.Since(due))
-			case codes.ResourceExhausted:
+			switch {
+			case err != nil && status.Code(err) != codes.ResourceExhausted:
+				t.Errorf("a start failed: %v", err)
+			case due.Sub(began) < rateWarmUp:
+			case err != nil:
 				refused++
 			default:
-				t.Errorf("a start failed: %v", err)
+				waits = append(waits, time.Since(due))
 			}
 		})
 	}

@@ -52,7 +52,8 @@ func TestC2AndC7EachMessageToAWorkerIsAWorkItem(t *testing.T) {
 func TestC5AFullStoreRefusesStartsAndLetsWorkFinish(t *testing.T) {
 	h := newHub(t)
 	sibling := addHub(t, h.node, h.scheduler)
-	contains(t, cli(t, h.node, "scheduler show", h.scheduler), "50 GB")
+	standard := secured(t)
+	contains(t, standard.cli(t, "scheduler create --capacity 3", unique("roomy")), "150 GB")
 	ids := h.startMany(3, "", "noop", strings.Repeat("x", storagePerUnit*2/5))
 	harness.Eventually(t, "a start to be refused", func() error {
 		err := sibling.Start(h.ctx, unique("small"), "noop", "")

@@ -21,7 +21,7 @@ func (h *hub) refuses(line, because string) {
 func TestTheCommandsForResources(t *testing.T) {
 	h := newHub(t)
 	name := unique("shop")
-	contains(t, cli(t, h.node, "scheduler create --capacity 3 --keep-days 7,failed=90", name), "6000 work items and 600 starts a second, and 150 GB", "7,failed=90")
+	contains(t, cli(t, h.node, "scheduler create --capacity 3 --keep-days 7,failed=90", name), "6000 work items and 600 starts a second, and 6 MB", "7,failed=90")
 	contains(t, cli(t, h.node, "hub create", name+"/orders"), "Endpoint="+h.node.URL()+";TaskHub="+name+"/orders;Authentication=None")
 	contains(t, cli(t, h.node, "scheduler list"), name, "no limit")
 	h.refuses("scheduler create "+name, "exists already")
@@ -83,6 +83,7 @@ func TestTheCommandsForInstances(t *testing.T) {
 		t.Errorf("the first page is %+v", page)
 	}
 	contains(t, h.cli("instance list --name wait --page-token", page.NextPageToken), id)
+	h.refuses("instance purge --before 0s --status running --hub "+h.path, "finished")
 	contains(t, h.cli("instance purge first"), "Purged 1.")
 	contains(t, h.cli("instance purge --before 0s --status completed,terminated"), "Purged 2.")
 

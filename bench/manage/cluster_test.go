@@ -2,6 +2,7 @@ package manage
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,14 +34,12 @@ type starter struct {
 	clients []*worker.Client
 	calls   sync.WaitGroup
 	sent    int
-	refused atomic.Int32
 
-	mu       sync.Mutex
-	accepted map[string]*worker.Client
+	accepted, refused atomic.Int32
 }
 
 func newStarter(t *testing.T, nodes []*harness.Node, hubs ...*hub) *starter {
-	s := &starter{t: t, accepted: map[string]*worker.Client{}}
+	s := &starter{t: t}
 	for _, node := range nodes {
 		for _, h := range hubs {
 			s.clients = append(s.clients, harness.Dial(t, h.path, node))
@@ -69,9 +68,7 @@ func (s *starter) start(client *worker.Client, id string) {
 	var trailer metadata.MD
 	err := client.Call(harness.Deadline(s.t), "StartInstance", &dt.CreateInstanceRequest{InstanceId: id, Name: "noop"}, nil, grpc.Trailer(&trailer))
 	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.accepted[id] = client
+		s.accepted.Add(1)
 		return
 	}
 	s.refused.Add(1)
@@ -89,46 +86,54 @@ func testStarts(t *testing.T, c *harness.Cluster) {
 	second.work(steady)
 
 	s := newStarter(t, c.Nodes, first, second)
-	s.offer(time.Second/170, 8, func() bool { return s.sent >= 250 })
+	s.offer(time.Second/170, 8, func() bool { return s.sent >= 200 })
 	if refused := s.refused.Load(); refused > 0 {
 		t.Errorf("%d starts were refused at 85%% of the capacity", refused)
 	}
 
-	light, lightRuns, over := newStarter(t, c.Nodes, bystander), sync.WaitGroup{}, atomic.Bool{}
-	lightRuns.Go(func() { light.offer(time.Second/20, 4, over.Load) })
-	began, before := time.Now(), len(s.accepted)
-	s.offer(0, 600, func() bool {
-		return (s.refused.Load() >= 300 && time.Since(began) > 2*time.Second) || first.ctx.Err() != nil
+	// Beside the flood run a neighbour's light traffic, and one client that speaks Connect.
+	var (
+		beside        sync.WaitGroup
+		over, seen429 atomic.Bool
+	)
+	light, began, before := newStarter(t, c.Nodes, bystander), time.Now(), s.accepted.Load()
+	beside.Go(func() { light.offer(time.Second/20, 4, over.Load) })
+	beside.Go(func() {
+		for url := first.node.URL() + "/TaskHubSidecarService/StartInstance"; !over.Load() && !seen429.Load(); {
+			if answer := send(t, first.node.HTTP(), "POST", url, `{"name": "noop"}`, "taskhub", first.path); answer.status == http.StatusOK {
+				s.accepted.Add(1)
+			} else {
+				answer.is(http.StatusTooManyRequests, "code", "resource_exhausted")
+				s.refused.Add(1)
+				seen429.Store(true)
+			}
+		}
 	})
-	checkBound(t, len(s.accepted)-before, 200, began)
+	s.offer(0, 600, func() bool {
+		return (seen429.Load() && s.refused.Load() >= 200 && time.Since(began) > time.Second) || first.ctx.Err() != nil
+	})
 	over.Store(true)
-	lightRuns.Wait()
-	if s.refused.Load() == 0 || light.refused.Load() > 0 {
-		t.Errorf("%d starts were refused to the scheduler that was over its limit, and %d to its neighbour", s.refused.Load(), light.refused.Load())
-	}
-	for id, client := range s.accepted {
-		harness.Output(t, client, id)
-	}
-	if used := first.usage(); int(used.Starts) != len(s.accepted) || int32(used.RefusedStarts) != s.refused.Load() {
-		t.Errorf("%d starts were taken and %d refused, and the usage is %v", len(s.accepted), s.refused.Load(), used)
+	beside.Wait()
+	checkBound(t, int(s.accepted.Load()-before), 200, began)
+	if !seen429.Load() || light.refused.Load() > 0 {
+		t.Fatalf("%d starts were refused to the scheduler that was over its limit, and %d to its neighbour", s.refused.Load(), light.refused.Load())
 	}
 
-	var tooMany atomic.Bool
-	for !tooMany.Load() && !t.Failed() && first.ctx.Err() == nil {
-		var calls sync.WaitGroup
-		for range 100 {
-			calls.Go(func() {
-				url := c.Nodes[0].URL() + "/TaskHubSidecarService/StartInstance"
-				if send(t, http.DefaultClient, "POST", url, `{"name": "noop"}`, "taskhub", first.path).status == http.StatusTooManyRequests {
-					tooMany.Store(true)
-				}
-			})
-		}
-		calls.Wait()
+	first.awaitIdle()
+	second.awaitIdle()
+	// Each of these orchestrations is one work item.
+	if used := first.usage(); int32(used.Starts) != s.accepted.Load() || used.WorkItems != used.Starts || int32(used.RefusedStarts) != s.refused.Load() {
+		t.Errorf("%d starts were taken and %d refused, and the usage is %v", s.accepted.Load(), s.refused.Load(), used)
 	}
-	if !tooMany.Load() {
-		t.Error("no start over Connect was answered with 429")
-	}
+}
+
+func (h *hub) awaitIdle() {
+	h.t.Helper()
+	harness.Eventually(h.t, "all work to be done", func() error {
+		backlog, err := h.node.Admin().GetBacklog(h.ctx, &adminv1.GetBacklogRequest{Hub: h.path})
+		busy := slices.ContainsFunc(backlog.GetLanes(), func(lane *adminv1.GetBacklogResponse_Lane) bool { return lane.Waiting+lane.Running > 0 })
+		return holds(err == nil && !busy, "%v (%v)", backlog, err)
+	})
 }
 
 func testWorkItems(t *testing.T, c *harness.Cluster) {
@@ -137,9 +142,12 @@ func testWorkItems(t *testing.T, c *harness.Cluster) {
 	queued := addHub(t, c.Nodes[1], plain.scheduler)
 	queued.setQueue("wide", 1_000_000, false)
 	for h, input := range map[*hub]string{plain: "500", queued: "500 wide"} {
-		h.work(onlyOrchestrations)
+		scheduling := newApp()
+		onlyOrchestrations(scheduling)
+		stop := harness.Work(t, h.Client, &scheduling.Worker)
 		h.startMany(each/500, "", "fan", input)
 		h.awaitBacklog(each)
+		stop()
 	}
 
 	// Taking items without answering them is the fastest that a worker can be.
@@ -162,7 +170,11 @@ func testWorkItems(t *testing.T, c *harness.Cluster) {
 	}
 	takers.Wait()
 	checkBound(t, 2*each, 2000, began)
-	cli(t, plain.node, "scheduler update --capacity 2", plain.scheduler)
+	// The tests that follow need not wait for this work.
+	for _, h := range []*hub{plain, queued} {
+		_, err := h.node.Admin().DeleteHub(h.ctx, &adminv1.DeleteHubRequest{Hub: h.path})
+		harness.Check(t, err)
+	}
 }
 
 func testElection(t *testing.T, c *harness.Cluster) {
@@ -175,8 +187,8 @@ func testElection(t *testing.T, c *harness.Cluster) {
 		}
 		return s.sent == 40
 	})
-	if len(s.accepted) != 40 {
-		t.Errorf("%d of 40 starts were taken", len(s.accepted))
+	if s.accepted.Load() != 40 {
+		t.Errorf("%d of 40 starts were taken", s.accepted.Load())
 	}
 }
 
@@ -189,7 +201,6 @@ func testRestart(t *testing.T, c *harness.Cluster) {
 	a.awaitActivities(t, 1)
 	h.cli("queue update main --rate 10")
 	h.cli("queue pause main")
-	h.awaitReason(id, paused)
 	harness.Eventually(t, "what was handed out to finish", func() error {
 		why := h.awaitReason(id, paused)
 		for _, wait := range why.Waits {

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -170,6 +171,8 @@ func (s *Service) PurgeInstances(ctx context.Context, req *adminv1.PurgeInstance
 	}
 	purge := &dt.PurgeInstancesRequest{Recursive: req.Recursive}
 	switch {
+	case slices.ContainsFunc(req.Statuses, func(status dt.OrchestrationStatus) bool { return !slices.Contains(Finished, status) }):
+		return nil, fault.Invalid.Errorf("only finished instances can be purged; terminate the others first")
 	case req.InstanceId != "" && req.CreatedTo == nil && len(req.Statuses) == 0:
 		purge.Request = &dt.PurgeInstancesRequest_InstanceId{InstanceId: req.InstanceId}
 	case req.InstanceId == "" && req.CreatedTo != nil:

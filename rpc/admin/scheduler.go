@@ -193,7 +193,8 @@ func groupOf(stored *storev1.Scheduler) *adminv1.ResourceGroup {
 func (s *Service) showScheduler(ctx context.Context, stored *storev1.Scheduler) *adminv1.Scheduler {
 	shown := &adminv1.Scheduler{
 		Name: stored.Name, CapacityUnits: stored.CapacityUnits, Retention: s.showRetention(stored.Retention),
-		InForce: s.inForce(stored.Changed), Group: groupOf(stored), Location: stored.Location, Tags: stored.Tags,
+		StorageBytes: uint64(stored.CapacityUnits) * s.Gateway.BytesPerUnit,
+		InForce:      s.inForce(stored.Changed), Group: groupOf(stored), Location: stored.Location, Tags: stored.Tags,
 	}
 	if stored.Allowlist != nil {
 		shown.Allowlist = &adminv1.Allowlist{Entries: stored.Allowlist.Entries}

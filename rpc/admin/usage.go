@@ -43,12 +43,12 @@ func (s *Service) GetTaskUsage(ctx context.Context, req *adminv1.GetTaskUsageReq
 		if n := len(used.Days); n == 0 || used.Days[n-1].Day != row.Day.String() {
 			used.Days = append(used.Days, &adminv1.TaskUsage{Day: row.Day.String()})
 		}
-		addUsage(used.Days[len(used.Days)-1], row)
+		s.addUsage(used.Days[len(used.Days)-1], row)
 	}
 	return used, nil
 }
 
-func addUsage(day *adminv1.TaskUsage, row *meter.Usage) {
+func (s *Service) addUsage(day *adminv1.TaskUsage, row *meter.Usage) {
 	count := func(measure storev1.Measure) float64 { return float64(row.Counts.Get(measure)) }
 	day.CapacityUnitHours += float64(row.UnitSeconds()) / 3600
 	day.WorkItems += count(storev1.Measure_MEASURE_WORK_ITEMS)
@@ -58,7 +58,8 @@ func addUsage(day *adminv1.TaskUsage, row *meter.Usage) {
 	day.PeakWorkItemsPerSecond = max(day.PeakWorkItemsPerSecond, count(storev1.Measure_MEASURE_PEAK_WORK_ITEMS)/60)
 	day.PeakStartsPerSecond = max(day.PeakStartsPerSecond, count(storev1.Measure_MEASURE_PEAK_STARTS)/60)
 	needed, _ := capacity.Load{
-		WorkItemsPerSecond: day.PeakWorkItemsPerSecond, StartsPerSecond: day.PeakStartsPerSecond, StoredBytes: day.PeakStoredBytes,
+		WorkItemsPerSecond: day.PeakWorkItemsPerSecond, StartsPerSecond: day.PeakStartsPerSecond,
+		StoredBytes: day.PeakStoredBytes / float64(s.Gateway.BytesPerUnit) * capacity.StoredBytes,
 	}.Units()
 	day.CapacityUnitsNeeded = uint32(needed)
 }

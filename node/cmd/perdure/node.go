@@ -30,30 +30,38 @@ func nodeRemoveCommand() *cobra.Command {
 		if noWait {
 			return c.done(removal, "%s is leaving. It has gone when `perdure status` no longer lists it.", args[0])
 		}
-		if err := c.await(func() (bool, string, error) { return hasLeft(c, removal.Id) }); err != nil {
+		if err := awaitDeparture(c, removal.Id); err != nil {
 			return err
 		}
-		return c.done(removal, "Removed %s. Its process may be stopped and its data deleted.", args[0])
+		return c.done(removal, "Removed %s. Its data directory may be deleted.", args[0])
 	})
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return once the removal has begun")
 	return cmd
 }
 
-func hasLeft(c *client, id string) (left bool, progress string, err error) {
-	status, err := c.admin.GetStatus(c.ctx, &adminv1.GetStatusRequest{})
-	if err != nil {
-		return false, "", fmt.Errorf("the removal has begun; follow it with `perdure status` on a node that stays: %s", c.explain(err).Error())
-	}
-	i := slices.IndexFunc(status.Nodes, func(n *adminv1.NodeStatus) bool { return n.Id == id })
-	if i < 0 {
-		return true, "", nil
-	}
-	name := status.Nodes[i].Name
-	var held []string
-	for _, group := range status.Groups {
-		if slices.ContainsFunc(group.Replicas, func(r *adminv1.ReplicaStatus) bool { return r.Node == name }) {
-			held = append(held, group.Name)
+// awaitDeparture shows what a member still holds, until the cluster has forgotten it.
+func awaitDeparture(c *client, id string) error {
+	lastWords := false
+	return c.await(func() (bool, string, error) {
+		status, err := c.admin.GetStatus(c.ctx, &adminv1.GetStatusRequest{})
+		if err != nil && lastWords && c.ctx.Err() == nil {
+			return true, "", nil
+		} else if err != nil {
+			return false, "", fmt.Errorf("the removal has begun; follow it with `perdure status` on a node that stays: %s", c.explain(err).Error())
 		}
-	}
-	return false, strings.Join(append([]string{fmt.Sprintf("%s still holds: %s", name, cell(held))}, status.Problems...), "; "), nil
+		i := slices.IndexFunc(status.Nodes, func(n *adminv1.NodeStatus) bool { return n.Id == id })
+		if i < 0 {
+			return true, "", nil
+		}
+		name, needed := status.Nodes[i].Name, false
+		var held []string
+		for _, group := range status.Groups {
+			if j := slices.IndexFunc(group.Replicas, func(r *adminv1.ReplicaStatus) bool { return r.Node == name }); j >= 0 {
+				held, needed = append(held, group.Name), needed || group.Replicas[j].Voter
+			}
+		}
+		// A node exits once it has been removed. If it is the one that answers, that may be the only sign.
+		lastWords = status.Node == name && !needed
+		return false, strings.Join(append([]string{fmt.Sprintf("%s still holds: %s", name, cell(held))}, status.Problems...), "; "), nil
+	})
 }

@@ -93,7 +93,7 @@ func queueListCommand() *cobra.Command {
 			}))
 			for tag, count := range waiting {
 				if tag != "" && count > 0 {
-					c.note("The tag %s=%s names no queue, so no rate limits its %d work items.", queueTag, tag, count)
+					c.note("The tag %s=%s names no queue, so no rate limits its work (%d waiting).", queueTag, tag, count)
 				}
 			}
 		})

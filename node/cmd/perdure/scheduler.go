@@ -111,7 +111,7 @@ func printScheduler(c *client, s *adminv1.Scheduler) error {
 		allows, admits := "", "everyone"
 		if units := uint64(s.CapacityUnits); units > 0 {
 			allows = fmt.Sprintf("%d work items and %d starts a second, and %s",
-				units*capacity.WorkItemsPerSecond, units*capacity.StartsPerSecond, showBytes(float64(units)*capacity.StoredBytes))
+				units*capacity.WorkItemsPerSecond, units*capacity.StartsPerSecond, showBytes(float64(s.StorageBytes)))
 		}
 		if s.Allowlist != nil {
 			admits = cmp.Or(strings.Join(s.Allowlist.Entries, ", "), "nobody")

@@ -87,6 +87,8 @@ type Scheduler struct {
 	Hubs []string `protobuf:"bytes,5,rep,name=hubs,proto3" json:"hubs,omitempty"`
 	// Whether every shard obeys its latest settings.
 	InForce bool `protobuf:"varint,6,opt,name=in_force,json=inForce,proto3" json:"in_force,omitempty"`
+	// How much its hubs may store. Zero: no limit.
+	StorageBytes uint64 `protobuf:"varint,10,opt,name=storage_bytes,json=storageBytes,proto3" json:"storage_bytes,omitempty"`
 	// The rest is kept for the resource manager.
 	Group         *ResourceGroup    `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
 	Location      string            `protobuf:"bytes,8,opt,name=location,proto3" json:"location,omitempty"`
@@ -165,6 +167,13 @@ func (x *Scheduler) GetInForce() bool {
 		return x.InForce
 	}
 	return false
+}
+
+func (x *Scheduler) GetStorageBytes() uint64 {
+	if x != nil {
+		return x.StorageBytes
+	}
+	return 0
 }
 
 func (x *Scheduler) GetGroup() *ResourceGroup {
@@ -1682,14 +1691,16 @@ var File_perdure_admin_v1_resources_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_resources_proto_rawDesc = "" +
 	"\n" +
-	" perdure/admin/v1/resources.proto\x12\x10perdure.admin.v1\x1a\x1adurabletask/instance.proto\"\xb2\x03\n" +
+	" perdure/admin/v1/resources.proto\x12\x10perdure.admin.v1\x1a\x1adurabletask/instance.proto\"\xd7\x03\n" +
 	"\tScheduler\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x0ecapacity_units\x18\x02 \x01(\rR\rcapacityUnits\x129\n" +
 	"\tallowlist\x18\x03 \x01(\v2\x1b.perdure.admin.v1.AllowlistR\tallowlist\x129\n" +
 	"\tretention\x18\x04 \x01(\v2\x1b.perdure.admin.v1.RetentionR\tretention\x12\x12\n" +
 	"\x04hubs\x18\x05 \x03(\tR\x04hubs\x12\x19\n" +
-	"\bin_force\x18\x06 \x01(\bR\ainForce\x125\n" +
+	"\bin_force\x18\x06 \x01(\bR\ainForce\x12#\n" +
+	"\rstorage_bytes\x18\n" +
+	" \x01(\x04R\fstorageBytes\x125\n" +
 	"\x05group\x18\a \x01(\v2\x1f.perdure.admin.v1.ResourceGroupR\x05group\x12\x1a\n" +
 	"\blocation\x18\b \x01(\tR\blocation\x129\n" +
 	"\x04tags\x18\t \x03(\v2%.perdure.admin.v1.Scheduler.TagsEntryR\x04tags\x1a7\n" +
