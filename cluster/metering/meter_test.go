@@ -288,7 +288,10 @@ func TestAFreeReplicaIsRefusedUntilMidnightOnceItsMessagesAreSpent(t *testing.T)
 	check(t, s.Flush(t.Context()))
 	expect(t, "the refusal", s.Admit(account), ErrSpent)
 	expect(t, "spent", s.Spent(account), true)
+	s.Release(account)
+	expect(t, "the refusal on a node with no connection", s.Admit(account), ErrSpent)
 	s.setClock("2026-03-02T00:00:00Z")
+	s.await("the node to forget", func() bool { return !s.Spent(account) })
 	check(t, s.Admit(account))
 }
 

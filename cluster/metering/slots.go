@@ -111,7 +111,7 @@ func (m *Meter) claimSlots(ctx context.Context) {
 func (m *Meter) claimOnce(ctx context.Context) {
 	s := &m.slots
 	s.mu.Lock()
-	if !s.changed && len(s.held) == 0 && len(s.waiting) == 0 {
+	if !s.changed && len(s.held) == 0 && len(s.waiting) == 0 && len(s.spent) == 0 {
 		s.mu.Unlock()
 		return
 	}

@@ -1,0 +1,178 @@
+package pubsub
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/perdure-dev/perdure/bench/harness"
+)
+
+// traffic is a stream of broadcasts through one node, and simple clients that count what they get of it.
+type traffic struct {
+	t              *testing.T
+	sent, received atomic.Uint64
+	stopping       atomic.Bool
+	tasks          sync.WaitGroup
+}
+
+func startTraffic(t *testing.T, instance *Instance, source *harness.Node, receivers ...*harness.Node) *traffic {
+	flow := &traffic{t: t}
+	for _, node := range receivers {
+		c := instance.Dial(node, Simple, nil)
+		flow.tasks.Go(func() {
+			for {
+				_, message, err := c.TryRead()
+				if flow.received.Add(uint64(len(message))); err != nil || string(message) == "end" {
+					return
+				}
+			}
+		})
+	}
+	flow.tasks.Go(func() {
+		for text := ""; text != "end"; time.Sleep(5 * time.Millisecond) {
+			if text = fmt.Sprintf("%0500d", flow.sent.Add(1)); flow.stopping.Load() {
+				text = "end"
+			}
+			if status, body, err := instance.Call(source, "POST", "/:send", "text/plain", []byte(text)); status != http.StatusAccepted {
+				if t.Context().Err() == nil {
+					t.Errorf("a send failed: %d %s %v", status, body, err)
+				}
+				return
+			}
+		}
+	})
+	t.Cleanup(flow.tasks.Wait)
+	flow.goesOn()
+	return flow
+}
+
+func (flow *traffic) goesOn() {
+	goal := flow.sent.Load() + 20
+	awaitEqual(flow.t, "more traffic", func() bool { return flow.sent.Load() >= goal }, true)
+}
+
+func (flow *traffic) finish() (received uint64) {
+	flow.stopping.Store(true)
+	flow.tasks.Wait()
+	return flow.received.Load()
+}
+
+// The steps share a cluster, and each leaves it whole.
+func TestTotalsSurviveFaults(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, 3)
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T, *harness.Cluster)
+	}{
+		{"the metering leader is cut off", cutOffLeader},
+		{"the metering leader is killed", killLeader},
+		{"a node is killed with counts that only its disk has", killWithoutQuorum},
+	} {
+		if !t.Run(step.name, func(t *testing.T) { step.run(t, cluster) }) {
+			return
+		}
+	}
+}
+
+func cutOffLeader(t *testing.T, cluster *harness.Cluster) {
+	leader := cluster.Leader("meter")
+	others := cluster.Except(leader)
+	instance, guarded := Create(t, others[0], 1), Create(t, others[0], 1)
+	reliable, unconcerned := guarded.Dial(leader, ReliableJSON, Member("g")), guarded.Dial(leader, ReliableJSON, nil)
+	flow := startTraffic(t, instance, others[0], cluster.Nodes...)
+
+	leader.Signal(syscall.SIGSTOP)
+	guarded.post(others[0], "/groups/g", "1") // It returns once the link is given up, so the next one is lost.
+	guarded.post(others[0], "/groups/g", "2")
+	guarded.Dial(others[1], Simple, nil) // It takes a new leader to grant the slot.
+	flow.goesOn()
+	leader.Signal(syscall.SIGCONT)
+
+	// F20: the client that missed a message is told so, and the one that did not is left alone.
+	for next := 1; ; next++ {
+		var f Frame
+		if harness.Check(t, json.Unmarshal(reliable.Bytes(websocket.MessageText), &f)); f.Event == "disconnected" {
+			break
+		}
+		expect(t, "a message before the gap", string(f.Data), strconv.Quote(strconv.Itoa(next)))
+	}
+	expect(t, "the close code", reliable.CloseCode(), websocket.StatusPolicyViolation)
+	guarded.post(others[0], "", "linked again")
+	expect(t, "the other client's message", unconcerned.text(), "linked again")
+
+	flow.goesOn()
+	awaitEqual(t, "the total", instance.Outbound, flow.finish())
+	cluster.AwaitSettled()
+}
+
+func killLeader(t *testing.T, cluster *harness.Cluster) {
+	leader := cluster.Leader("meter")
+	others := cluster.Except(leader)
+	survivors, victims := Create(t, others[0], 1), Create(t, others[0], 1)
+	reliable := Create(t, others[0], 1)
+	lost := reliable.Dial(leader, ReliableJSON, nil)
+	flow, doomed := startTraffic(t, survivors, others[0], others...), startTraffic(t, victims, others[1], leader)
+	counted := victims.Outbound()
+	doomed.goesOn()
+
+	leader.Kill()
+	expect(t, "F20: recovering a dead node's connection", reliable.redial(others[0], lost.Greeting).CloseCode(), websocket.StatusPolicyViolation)
+	survivors.Outbound() // It takes a new leader to answer.
+	flow.goesOn()
+	received, receivedBeforeDeath := flow.finish(), doomed.finish()
+	awaitEqual(t, "the total", survivors.Outbound, received)
+	expect(t, "the dead node's slots", reliable.connections(), 1)
+
+	cluster.Start()
+	awaitEqual(t, "its slots to be freed", reliable.connections, 0)
+	expect(t, "the total after the restart", survivors.Outbound(), received)
+	if total := victims.Outbound(); total < counted || total > receivedBeforeDeath {
+		t.Errorf("the killed node is billed %d bytes, want from %d to %d", total, counted, receivedBeforeDeath)
+	}
+}
+
+func killWithoutQuorum(t *testing.T, cluster *harness.Cluster) {
+	node := cluster.Nodes[0]
+	instance := Create(t, node, 1)
+	c := instance.Dial(node, JSON, nil)
+	deliver := func(bytes int) {
+		instance.post(node, "", strings.Repeat("x", bytes))
+		c.Next()
+	}
+	awaitSaved := func(anything bool) {
+		const checksumBytes = 4
+		awaitEqual(t, "the node to save its counts", func() bool {
+			saved, err := os.ReadFile(filepath.Join(node.DataDir, "usage"))
+			if !errors.Is(err, os.ErrNotExist) {
+				harness.Check(t, err)
+			}
+			return len(saved) > checksumBytes
+		}, anything)
+	}
+	deliver(1000)
+	awaitEqual(t, "the total", instance.Outbound, 1000)
+	awaitSaved(false)
+
+	for _, other := range cluster.Except(node) {
+		other.Kill()
+	}
+	deliver(200)
+	awaitSaved(true)
+	node.Kill()
+	cluster.Start()
+	awaitEqual(t, "the total", instance.Outbound, 1200)
+}
