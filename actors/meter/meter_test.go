@@ -87,7 +87,7 @@ func TestW11_EachTierHasItsOwnPrice(t *testing.T) {
 }
 
 func TestPlansAreReadAsPeopleWriteThem(t *testing.T) {
-	for plan, want := range map[string]string{"5x18h,10x6h": "6.25", " 5 X 18H, 10×360m ": "6.25", "2": "2", "1x12h": "0.5"} {
+	for plan, want := range map[string]string{"5x18h,10x6h": "6.25", "5 X 18H , 10×360m": "6.25", "2": "2", "1x12h": "0.5"} {
 		unitSeconds, err := PlanUnitSeconds(TierOf(standard), plan)
 		expect(t, plan, err, nil)
 		expect(t, plan, UnitDays(unitSeconds), want)

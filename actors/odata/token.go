@@ -27,7 +27,7 @@ func (p *parser) advance() {
 		for size < len(p.rest) && inWord(p.rest[size]) {
 			size++
 		}
-	case !strings.Contains("(),", p.rest[:1]):
+	case first != '(' && first != ')' && first != ',':
 		p.fail("unexpected character %.1q; text goes in single quotes, and comparisons are eq, ne, gt, ge, lt and le", p.rest)
 		return
 	}

@@ -21,4 +21,6 @@ export default [
   { files: ["bench/**"], languageOptions: { globals: globals.nodeBuiltin } },
   // What the server ships runs in a browser.
   { files: ["rpc/**"], languageOptions: { globals: globals.browser } },
+  { files: ["docs/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["docs/**/*.cjs"], languageOptions: { globals: globals.node } },
 ];

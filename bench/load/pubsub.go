@@ -122,7 +122,7 @@ func measureIdle(t harness.T) {
 		if failure := c.Ask(`{"type":"joinGroup","group":"all","ackId":1}`); failure != "" {
 			t.Errorf("a join failed: %s", failure)
 		}
-		c.CloseRead(t.Context())
+		go c.CloseCode() // It answers pings until the client is closed.
 		return c
 	})
 	each := (residentBytes(t, node) - before) / idleConnections

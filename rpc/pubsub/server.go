@@ -95,12 +95,11 @@ func (s *Server) sweep(stopping bool) {
 	replicas := slices.Collect(maps.Keys(s.byReplica))
 	s.mu.Unlock()
 	for _, replica := range replicas {
-		code, reason := ws.StatusPolicyViolation, ""
+		code, reason := ws.StatusPolicyViolation, "The instance or replica has been deleted."
 		switch {
 		case stopping:
 			code, reason = ws.StatusGoingAway, "The node is shutting down."
 		case !s.directory().replicas[replica]:
-			reason = "The instance or replica has been deleted."
 		case s.Meter.Spent(replica):
 			reason = "The Free tier's messages for today are used up."
 		default:

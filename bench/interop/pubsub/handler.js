@@ -53,11 +53,12 @@ export const handlerScenarios = {
         response.success();
       },
       handleUserEvent({ context, data, dataType }, response) {
-        response.setState("calls", context.states.calls + 1);
+        const { calls } = context.states;
+        response.setState("calls", calls + 1);
         if (context.eventName === "fail") {
           response.fail(400, "no");
         } else if (context.eventName === "count") {
-          response.success(JSON.stringify(context.states), "json");
+          response.success(JSON.stringify({ calls }), "json");
         } else {
           response.success(dataType === "json" ? JSON.stringify(data) : data, dataType);
         }

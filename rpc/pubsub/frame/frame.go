@@ -167,7 +167,7 @@ func CheckData(dataType peerv1.DataType, data []byte) error {
 	switch {
 	case dataType == Text && !utf8.Valid(data):
 		return errors.New("the text is not UTF-8")
-	case dataType == JSON && !(utf8.Valid(data) && jsontext.Value(data).IsValid(lenient)):
+	case dataType == JSON && (!utf8.Valid(data) || !jsontext.Value(data).IsValid(lenient)):
 		return errors.New("the data is not JSON in UTF-8")
 	}
 	return nil

@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -66,11 +67,9 @@ func (s *Socket) Read() (op ws.OpCode, message []byte, err error) {
 
 func (s *Socket) readHeader(state ws.State) (ws.Header, error) {
 	header, err := ws.ReadHeader(s.reader)
-	switch err { //nolint:errorlint // The library returns these unwrapped.
-	case nil:
+	if err == nil {
 		err = ws.CheckHeader(header, state)
-	case ws.ErrHeaderLengthMSB, ws.ErrHeaderLengthUnexpected:
-	default:
+	} else if !errors.Is(err, ws.ErrHeaderLengthMSB) && !errors.Is(err, ws.ErrHeaderLengthUnexpected) {
 		return header, err
 	}
 	if err != nil {

@@ -64,9 +64,11 @@ func TestFramesArriveWholeAndInOrderHoweverTheyAreWritten(t *testing.T) {
 			}
 			reader := bufio.NewReader(client)
 			for n, body := range bodies {
-				f, err := ws.ReadFrame(reader)
-				if check(t, err); !bytes.Equal(f.Payload, append(lead(nil, uint64(n)), body...)) {
-					t.Fatalf("frame %d has %d bytes that start with %.8q", n, len(f.Payload), f.Payload)
+				header, err := ws.ReadHeader(reader)
+				check(t, err)
+				payload, err := io.ReadAll(io.LimitReader(reader, header.Length))
+				if check(t, err); !bytes.Equal(payload, append(lead(nil, uint64(n)), body...)) {
+					t.Fatalf("frame %d has %d bytes that start with %.8q", n, len(payload), payload)
 				}
 			}
 			for deadline := time.Now().Add(time.Minute); billed.Load() != want; time.Sleep(time.Millisecond) {

@@ -11,13 +11,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/coder/websocket"
 
 	"github.com/perdure-dev/perdure/bench/harness"
+	"github.com/perdure-dev/perdure/bench/proxy"
 )
 
 // traffic is a stream of broadcasts through one node, and simple clients that count what they get of it.
@@ -70,13 +70,52 @@ func (flow *traffic) finish() (received uint64) {
 	return flow.received.Load()
 }
 
+// frailCluster has a proxy between its nodes.
+type frailCluster struct {
+	*harness.Cluster
+	network *proxy.Network
+	hosts   map[*harness.Node]*proxy.Host
+}
+
+func startFrailCluster(t *testing.T) frailCluster {
+	c := frailCluster{network: proxy.New(), hosts: map[*harness.Node]*proxy.Host{}}
+	t.Cleanup(c.network.Close)
+	c.Cluster = harness.NewCluster(t, 3)
+	for _, node := range c.Nodes {
+		host, err := c.network.Add(node.PeerAddr(), node.GossipAddr())
+		harness.Check(t, err)
+		c.hosts[node], node.Flags = host, append(node.Flags, "--advertise-peer", host.PeerAddr, "--advertise-gossip", host.GossipAddr)
+	}
+	c.revive()
+	return c
+}
+
+func (c frailCluster) revive() {
+	for node, host := range c.hosts {
+		if !node.Running() {
+			node.Launch()
+			host.SetProcess(node.Pid())
+		}
+	}
+	c.Start()
+}
+
+func (c frailCluster) isolate(node *harness.Node) (heal func()) {
+	var cuts []proxy.Rule
+	for _, other := range c.Except(node) {
+		a, b := c.hosts[node], c.hosts[other]
+		cuts = append(cuts, proxy.Rule{From: a, To: b, Traffic: proxy.Peer}, proxy.Rule{From: b, To: a, Traffic: proxy.Peer})
+	}
+	return c.network.Impose(cuts...)
+}
+
 // The steps share a cluster, and each leaves it whole.
 func TestTotalsSurviveFaults(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3)
+	cluster := startFrailCluster(t)
 	for _, step := range []struct {
 		name string
-		run  func(*testing.T, *harness.Cluster)
+		run  func(*testing.T, frailCluster)
 	}{
 		{"the metering leader is cut off", cutOffLeader},
 		{"the metering leader is killed", killLeader},
@@ -88,19 +127,20 @@ func TestTotalsSurviveFaults(t *testing.T) {
 	}
 }
 
-func cutOffLeader(t *testing.T, cluster *harness.Cluster) {
+func cutOffLeader(t *testing.T, cluster frailCluster) {
 	leader := cluster.Leader("meter")
 	others := cluster.Except(leader)
-	instance, guarded := Create(t, others[0], 1), Create(t, others[0], 1)
+	instance, local, guarded := Create(t, others[0], 1), Create(t, others[0], 1), Create(t, others[0], 1)
 	reliable, unconcerned := guarded.Dial(leader, ReliableJSON, Member("g")), guarded.Dial(leader, ReliableJSON, nil)
-	flow := startTraffic(t, instance, others[0], cluster.Nodes...)
+	flow, stranded := startTraffic(t, instance, others[0], cluster.Nodes...), startTraffic(t, local, leader, leader)
 
-	leader.Signal(syscall.SIGSTOP)
+	heal := cluster.isolate(leader)
 	guarded.post(others[0], "/groups/g", "1") // It returns once the link is given up, so the next one is lost.
 	guarded.post(others[0], "/groups/g", "2")
 	guarded.Dial(others[1], Simple, nil) // It takes a new leader to grant the slot.
 	flow.goesOn()
-	leader.Signal(syscall.SIGCONT)
+	stranded.goesOn()
+	heal()
 
 	// F20: the client that missed a message is told so, and the one that did not is left alone.
 	for next := 1; ; next++ {
@@ -116,10 +156,11 @@ func cutOffLeader(t *testing.T, cluster *harness.Cluster) {
 
 	flow.goesOn()
 	awaitEqual(t, "the total", instance.Outbound, flow.finish())
+	awaitEqual(t, "the total of the node that was cut off", local.Outbound, stranded.finish())
 	cluster.AwaitSettled()
 }
 
-func killLeader(t *testing.T, cluster *harness.Cluster) {
+func killLeader(t *testing.T, cluster frailCluster) {
 	leader := cluster.Leader("meter")
 	others := cluster.Except(leader)
 	survivors, victims := Create(t, others[0], 1), Create(t, others[0], 1)
@@ -137,7 +178,7 @@ func killLeader(t *testing.T, cluster *harness.Cluster) {
 	awaitEqual(t, "the total", survivors.Outbound, received)
 	expect(t, "the dead node's slots", reliable.connections(), 1)
 
-	cluster.Start()
+	cluster.revive()
 	awaitEqual(t, "its slots to be freed", reliable.connections, 0)
 	expect(t, "the total after the restart", survivors.Outbound(), received)
 	if total := victims.Outbound(); total < counted || total > receivedBeforeDeath {
@@ -145,7 +186,7 @@ func killLeader(t *testing.T, cluster *harness.Cluster) {
 	}
 }
 
-func killWithoutQuorum(t *testing.T, cluster *harness.Cluster) {
+func killWithoutQuorum(t *testing.T, cluster frailCluster) {
 	node := cluster.Nodes[0]
 	instance := Create(t, node, 1)
 	c := instance.Dial(node, JSON, nil)
@@ -173,6 +214,6 @@ func killWithoutQuorum(t *testing.T, cluster *harness.Cluster) {
 	deliver(200)
 	awaitSaved(true)
 	node.Kill()
-	cluster.Start()
+	cluster.revive()
 	awaitEqual(t, "the total", instance.Outbound, 1200)
 }
