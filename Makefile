@@ -5,8 +5,13 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GO := CGO_ENABLED=0 go
 COMPOSE := docker compose --file deploy/compose.yaml
 
+<<<<<<< HEAD
 .PHONY: help run build test demo bench chaos interop generate check-generated
 .PHONY: lint lint-go lint-proto lint-js tool-versions image cluster cluster-down test-compose
+=======
+.PHONY: help run build test demo bench interop generate check-generated
+.PHONY: lint lint-go lint-proto lint-js tool-versions image cluster cluster-down test-compose dist test-dist
+>>>>>>> 7af4ab2 (Add the image, a Compose cluster, Kubernetes manifests and release archives)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
@@ -91,4 +96,31 @@ lint-js: $(NODE_MODULES)
 # The image wraps a binary built here, so it needs no base image and no network.
 image: ## Build the container image perdure:local
 	GOOS=linux $(GO) build -o bin/image/perdure ./node/cmd/perdure
-	docker build --tag perdure:local --file deploy/Dockerfile bin/image
+	chmod 755 bin/image/perdure
+	mkdir -p bin/image/empty
+	docker build --quiet --tag perdure:local --file deploy/Dockerfile bin/image
+
+# The containers' user must be able to read the file, so it is the folder that keeps this machine's other users out.
+deploy/secrets/cluster.key: | image
+	mkdir -p -m 700 $(@D)
+	docker run --rm --network none perdure:local keygen >$@.new
+	chmod 644 $@.new
+	mv $@.new $@
+
+cluster: image deploy/secrets/cluster.key ## Start three nodes with Docker Compose, on 127.0.0.1:8080 to 8082
+	$(COMPOSE) up --detach --wait
+	@$(COMPOSE) ps --format 'table {{.Service}}\t{{.Status}}\t{{.Ports}}'
+
+cluster-down: ## Stop them and keep their data; ARGS=--volumes deletes it
+	$(COMPOSE) down $(ARGS)
+
+test-compose: ## Run orchestrations on a Compose cluster of its own while killing its containers
+	$(GO) run ./bench/compose
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
+dist: ## Write an archive for each of PLATFORMS, and their checksums, to dist/
+	deploy/dist.sh $(PLATFORMS)
+
+test-dist: dist ## Run the archive's binary, and one from go install, outside the checkout
+	bench/release/test.sh
