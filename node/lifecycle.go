@@ -14,6 +14,7 @@ import (
 
 const (
 	readinessTimeout = 2 * time.Second
+	haltTimeout      = 5 * time.Second
 	handoverTimeout  = 3 * time.Second
 )
 

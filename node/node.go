@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/backup"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/dispatch"
 	"github.com/perdure-dev/perdure/cluster/gateway"
@@ -49,6 +51,7 @@ type node struct {
 	dispatcher *dispatch.Dispatcher
 	gateway    *gateway.Gateway
 	meter      *metering.Meter
+	backup     *backup.Service
 	gate       *auth.Gate
 	pubSub     *pubsub.Server
 
@@ -122,6 +125,11 @@ func Run(ctx context.Context, settings *Settings, logger *slog.Logger) (err erro
 	if err == nil {
 		n.drain()
 	}
+	if err != nil {
+		// A disk that has failed may never let its users go.
+		logger.Error("stopping", "cause", err)
+		time.AfterFunc(haltTimeout, func() { os.Exit(1) })
+	}
 	n.dismissThem()
 	server.shutDown()
 	return err
@@ -153,10 +161,11 @@ func (n *node) assemble() (err error) {
 	n.shards = shard.New(shard.Config{
 		Network: n.network, Host: n.host, Router: n.router, Catalog: n.catalog, Quota: quota.New(n.network, n.host, n.router, n.catalog),
 		Synced: n.membership.Synced(), TurnTimeout: s.TurnTimeout, WorkerGrace: s.WorkerGrace, Retention: s.Retention,
-		WorkerMessageBytes: s.WorkerMessageBytes, Logger: n.logger,
+		WorkerMessageBytes: s.WorkerMessageBytes, MinFreeBytes: s.MinFreeBytes, Logger: n.logger,
 	})
 	n.dispatcher = dispatch.New(n.shards)
 	n.gateway = gateway.New(n.shards, n.dispatcher, s.StoragePerUnit)
+	n.backup = backup.New(n.shards)
 	n.gate = auth.NewGate(n.catalog, n.credentials.issuer, n.credentials.provider)
 	n.gate.Synced = n.membership.Synced()
 	n.meter, err = metering.New(metering.Config{
@@ -167,7 +176,7 @@ func (n *node) assemble() (err error) {
 		return err
 	}
 	usage.Count(n.gateway, n.meter)
-	n.duties = append(n.duties, n.meter.Run, n.dispatcher.Run, n.gateway.Run)
+	n.duties = append(n.duties, n.meter.Run, n.dispatcher.Run, n.gateway.Run, n.backup.Run)
 	n.assemblePubSub()
 	return nil
 }

@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	recordKey = "catalog"
+	// RecordKey is the one key of the catalog's group.
+	RecordKey = "catalog"
 	// MaxBytes bounds the record, since each change copies it whole.
 	MaxBytes      = 8 << 20
 	recentChanges = 256
@@ -75,7 +76,7 @@ func (c *Catalog) Changed() <-chan struct{} { return c.View().Superseded() }
 
 func (c *Catalog) applied(r replica.Reader) {
 	record := new(storev1.Catalog)
-	if replica.Load(r, recordKey, record) && record.Revision > c.View().Revision {
+	if replica.Load(r, RecordKey, record) && record.Revision > c.View().Revision {
 		close(c.view.Swap(newView(record)).superseded)
 	}
 }

@@ -17,7 +17,7 @@ type leader struct {
 
 func (c *Catalog) lead(ctx context.Context, g *replica.Reign) error {
 	l := &leader{reign: g, record: new(storev1.Catalog)}
-	if !replica.Load(g, recordKey, l.record) {
+	if !replica.Load(g, RecordKey, l.record) {
 		seed := c.Seed()
 		if seed == nil {
 			return errors.New("only a founder can write the first catalog")
@@ -48,7 +48,7 @@ func (l *leader) accept(next *storev1.Catalog) bool {
 
 func (l *leader) save(next *storev1.Catalog) {
 	l.record = next
-	l.reign.Save(recordKey, next)
+	l.reign.Save(RecordKey, next)
 	// Followers learn of a commit from the next entry, so one follows at once.
 	l.reign.After(func(err error) {
 		if err == nil {

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -95,6 +96,23 @@ func newID() string {
 	var raw [8]byte
 	_, _ = rand.Read(raw[:]) // It never fails.
 	return hex.EncodeToString(raw[:])
+}
+
+// Found makes the directory's node the one member of a new cluster. The function must store that cluster's groups.
+// Until it has, the directory does not open as a node's.
+func Found(dir string, store func(node, cluster string) error) error {
+	if entries, _ := os.ReadDir(dir); slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != "lost+found" }) {
+		return fmt.Errorf("%s is not empty; name a new directory with --data-dir", dir)
+	}
+	groups := filepath.Join(dir, GroupsDir)
+	if err := os.MkdirAll(groups, 0o700); err != nil {
+		return err
+	}
+	id := &Identity{dir: dir, record: record{Format: Format, Node: newID(), Cluster: newID()}}
+	if err := store(id.Node(), id.Cluster()); err != nil {
+		return errors.Join(err, os.RemoveAll(groups))
+	}
+	return errors.Join(id.change(func(*record) {}), replica.SyncDir(filepath.Dir(filepath.Clean(dir))))
 }
 
 // Close unlocks the directory.

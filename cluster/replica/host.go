@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
 	"github.com/perdure-dev/perdure/actors/fault"
@@ -120,7 +121,7 @@ func (h *Host) Found(group string, voters []string) error {
 	if err := os.Mkdir(draft, 0o700); err != nil {
 		return err
 	}
-	log, err := openLog(filepath.Join(draft, logFile))
+	log, err := openLog(filepath.Join(draft, logFile), func(err error) error { return err })
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func (h *Host) Open(group string) error {
 	}
 	r, err := openReplica(h, group)
 	if err != nil {
-		return fmt.Errorf("open the replica of %s in %s: %w", group, h.dir(group), err)
+		return fmt.Errorf("open the replica of %s in %s: %w", group, h.dir(group), advise(err))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -222,6 +223,22 @@ func (h *Host) Resign(ctx context.Context) {
 		})
 	}
 	tasks.Wait()
+}
+
+// View is Reign.View for a group that this node leads. The snapshot lasts until fn returns, even if the reign does not.
+func (h *Host) View(ctx context.Context, group string, fn func(Snapshot) error) error {
+	if r := h.replica(group); r != nil {
+		if g := r.reigning.Load(); g != nil {
+			return g.View(ctx, fn)
+		}
+	}
+	return h.NotLeader(group)
+}
+
+// FreeBytes returns how much more the disk can take.
+func (h *Host) FreeBytes() (uint64, error) {
+	usage, err := vfs.Default.GetDiskUsage(h.cfg.Dir)
+	return usage.AvailBytes, err
 }
 
 // NotLeader is the answer to a request for a group in which this node has no reign. It names the leader, if known.

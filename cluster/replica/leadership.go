@@ -105,8 +105,8 @@ func (r *Replica) reign(ctx context.Context, e *engine, term uint64) error {
 			open: newBatch(), outcome: make(chan error, 1), jobs: make(chan func(), mailboxSize),
 			wake: make(chan struct{}, 1), ended: make(chan struct{}),
 		}
-		r.reigning.Store(true)
-		defer r.reigning.Store(false)
+		r.reigning.Store(g)
+		defer r.reigning.Store(nil)
 		defer g.end()
 		err := r.role.Lead(ctx, g)
 		if g.stored.err != nil {

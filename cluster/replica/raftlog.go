@@ -8,18 +8,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 )
-
-func openLog(path string) (*raftboltdb.BoltStore, error) {
-	// The free list is rebuilt on opening, rather than written at every commit.
-	return raftboltdb.New(raftboltdb.Options{
-		Path:                    path,
-		BoltOptions:             &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-		MsgpackUseNewTimeFormat: true,
-	})
-}
 
 // logIsStale reports whether a log belongs to a history that an installed snapshot has replaced: it ends
 // before the snapshot, or disagrees with it. Raft keeps such a log, and is then sent snapshots forever

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/perdure-dev/perdure/actors/fault"
 )
@@ -35,13 +34,13 @@ type Replica struct {
 	logger    *slog.Logger
 	store     *store
 	snapshots *snapshots
-	bolt      *raftboltdb.BoltStore
+	disk      *diskLog
 	log       *raft.LogCache
 
 	engine atomic.Pointer[engine]
 	tenure atomic.Pointer[tenure]
-	// reigning is true from a reign's barrier until its end.
-	reigning atomic.Bool
+	// reigning is set from a reign's barrier until its end.
+	reigning atomic.Pointer[Reign]
 	// seating is held during a change of seats.
 	seating sync.Mutex
 
@@ -72,8 +71,11 @@ func openReplica(h *Host, group string) (*Replica, error) {
 	if err := errors.Join(os.MkdirAll(r.store.dir, 0o700), SyncDir(h.cfg.Dir), r.store.removeUnfinishedTransfers()); err != nil {
 		return nil, err
 	}
+	if err := r.store.checkLogIsThere(); err != nil {
+		return nil, err
+	}
 	var err error
-	if r.bolt, err = openLog(r.store.path(logFile)); err != nil {
+	if r.disk, err = openLog(r.store.path(logFile), r.store.halt); err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -83,7 +85,7 @@ func openReplica(h *Host, group string) (*Replica, error) {
 	}
 	if err != nil {
 		stop()
-		return nil, errors.Join(err, r.store.close(), r.bolt.Close())
+		return nil, errors.Join(err, r.store.close(), r.disk.Close())
 	}
 	go r.supervise(ctx)
 	return r, nil
@@ -93,11 +95,11 @@ func (r *Replica) close() error {
 	r.stop()
 	<-r.stopped
 	r.tenure.Load().end()
-	return errors.Join(r.store.close(), r.bolt.Close())
+	return errors.Join(r.store.close(), r.disk.Close())
 }
 
 func (r *Replica) fatal(err error) {
-	r.host.cfg.Fatal(fmt.Errorf("the replica of %s in %s has halted: %w", r.group, r.store.dir, err))
+	r.host.cfg.Fatal(fmt.Errorf("the replica of %s in %s has halted: %w", r.group, r.store.dir, advise(err)))
 }
 
 func raftConfig(self string, logger *slog.Logger) *raft.Config {
@@ -118,16 +120,16 @@ func raftConfig(self string, logger *slog.Logger) *raft.Config {
 }
 
 func (r *Replica) startEngine(ctx context.Context) (err error) {
-	if _, _, err := dropStaleLog(r.bolt, r.snapshots); err != nil {
+	if _, _, err := dropStaleLog(r.disk, r.snapshots); err != nil {
 		return err
 	}
-	if r.log, err = raft.NewLogCache(32, r.bolt); err != nil {
+	if r.log, err = raft.NewLogCache(32, r.disk); err != nil {
 		return err
 	}
 	network := r.host.cfg.Network
 	t := newTransport(network, r.group, r.logger)
 	e := &engine{transport: t}
-	if e.Raft, err = raft.NewRaft(raftConfig(network.Self(), r.logger), r.store, r.log, r.bolt, r.snapshots, t); err != nil {
+	if e.Raft, err = raft.NewRaft(raftConfig(network.Self(), r.logger), r.store, r.log, r.disk, r.snapshots, t); err != nil {
 		return errors.Join(err, t.Close())
 	}
 	t.raft.Store(e.Raft)

@@ -111,7 +111,7 @@ func (s *snapshots) Open(id string) (meta *raft.SnapshotMeta, data io.ReadCloser
 		if err != nil {
 			return err
 		}
-		if data, meta.Size, err = packCheckpoint(db, dir); err != nil {
+		if data, meta.Size, err = s.store.packCheckpoint(db, dir); err != nil {
 			return errors.Join(err, os.RemoveAll(dir))
 		}
 		return nil

@@ -30,6 +30,11 @@ type progress struct {
 	stamp stamp
 }
 
+func (p progress) encode() []byte {
+	raw := binary.BigEndian.AppendUint64(make([]byte, 0, 20), p.index)
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(raw, p.stamp.seq), p.stamp.checksum)
+}
+
 // store is a replica's state, and Raft's state machine. It has no write-ahead log: what it loses in a
 // crash comes back from the Raft log, which is only cut behind a flush.
 type store struct {
@@ -53,10 +58,7 @@ type store struct {
 
 func (s *store) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (s *store) open() error {
-	if err := s.installStaged(); err != nil {
-		return fmt.Errorf("install a snapshot: %w", err)
-	}
+func (s *store) options() *pebble.Options {
 	options := &pebble.Options{
 		Cache:              s.cache,
 		DisableWAL:         true,
@@ -66,9 +68,28 @@ func (s *store) open() error {
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       64,
 		Logger:                      pebbleLogger{s.logger},
+		// Left alone, Pebble would try a failed flush for ever.
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) {
+				if !errors.Is(err, context.Canceled) && !errors.Is(err, pebble.ErrCancelledCompaction) {
+					_ = s.halt(err)
+				}
+			},
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				_ = s.halt(fmt.Errorf("%s is damaged: %w", info.Path, info.Details))
+			},
+		},
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	db, err := pebble.Open(s.path(stateDir), options)
+	options.EnsureDefaults()
+	return options
+}
+
+func (s *store) open() error {
+	if err := s.installStaged(); err != nil {
+		return fmt.Errorf("install a snapshot: %w", err)
+	}
+	db, err := pebble.Open(s.path(stateDir), s.options())
 	if err != nil {
 		return err
 	}
@@ -95,6 +116,9 @@ func (s *store) close() error {
 	s.inUse.Lock() // For good: later readers are turned away.
 	if s.db == nil {
 		return nil
+	}
+	if s.halted.Load() {
+		return s.db.Close()
 	}
 	return errors.Join(s.db.Flush(), s.db.Close())
 }
@@ -155,9 +179,7 @@ func (s *store) write(e entry, index uint64) error {
 	if err != nil {
 		return err
 	}
-	raw := binary.BigEndian.AppendUint64(make([]byte, 0, 20), index)
-	raw = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(raw, e.stamp.seq), e.stamp.checksum)
-	if err := b.Set([]byte(progressKey), raw, nil); err != nil {
+	if err := b.Set([]byte(progressKey), progress{index, e.stamp}.encode(), nil); err != nil {
 		return err
 	}
 	if err := b.Commit(pebble.NoSync); err != nil {
@@ -237,6 +259,6 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 
 // Fatalf must not return.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.Errorf(format, args...)
+	l.logger.Error("the replica has halted", "cause", advise(fmt.Errorf(format, args...)))
 	os.Exit(1)
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // The folders of a replica. A received copy becomes the state by two renames: to stagedDir once it is
@@ -32,7 +35,7 @@ type fileHeader struct {
 const framingBytes = 2 + 8 + 4
 
 // packCheckpoint streams a checkpoint made under dir, and removes dir when the stream is closed.
-func packCheckpoint(db *pebble.DB, dir string) (io.ReadCloser, int64, error) {
+func (s *store) packCheckpoint(db *pebble.DB, dir string) (io.ReadCloser, int64, error) {
 	checkpoint := filepath.Join(dir, stateDir)
 	// With no write-ahead log, a checkpoint holds only what has been flushed.
 	if err := errors.Join(db.Flush(), db.Checkpoint(checkpoint)); err != nil {
@@ -48,6 +51,10 @@ func packCheckpoint(db *pebble.DB, dir string) (io.ReadCloser, int64, error) {
 		if files[i], err = e.Info(); err != nil {
 			return nil, 0, err
 		}
+		// The copy's own checksums would vouch for damage that was already there.
+		if err := s.verifyTable(filepath.Join(checkpoint, e.Name())); err != nil {
+			return nil, 0, s.halt(fmt.Errorf("the store's file %s is damaged: %w", e.Name(), err))
+		}
 		size += framingBytes + int64(len(e.Name())) + files[i].Size()
 	}
 	reader, writer := io.Pipe()
@@ -61,6 +68,25 @@ func packCheckpoint(db *pebble.DB, dir string) (io.ReadCloser, int64, error) {
 		writer.CloseWithError(err)
 	}()
 	return out, size, nil
+}
+
+func (s *store) verifyTable(path string) error {
+	if filepath.Ext(path) != ".sst" {
+		return nil
+	}
+	file, err := vfs.Default.Open(path)
+	if err != nil {
+		return err
+	}
+	readable, err := sstable.NewSimpleReadable(file)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	table, err := sstable.NewReader(context.Background(), readable, s.options().MakeReaderOptions())
+	if err != nil {
+		return errors.Join(err, readable.Close())
+	}
+	return errors.Join(table.ValidateBlockChecksums(), table.Close())
 }
 
 type outgoingSnapshot struct {

@@ -46,6 +46,7 @@ type leader struct {
 	unsaved   unsaved
 	local     []*storev1.Envelope
 	outboxes  map[uint32]*outbox
+	holds     map[*hold]bool
 	waiters   waiters
 	receipts  receipts
 	dispatch  dispatch
@@ -55,6 +56,7 @@ type leader struct {
 	nextSweep time.Time
 	// purging says that retention has a backlog, of which each batch takes a share.
 	purging bool
+	diskLow bool
 }
 
 // unsaved lists what has changed in memory, and is written once when the batch is sealed.
@@ -67,7 +69,7 @@ type unsaved struct {
 func newLeader(ctx context.Context, s *Shards, number uint32, g *replica.Reign) *leader {
 	l := &leader{
 		shards: s, number: number, g: g, ctx: ctx, view: s.Catalog.View(),
-		hubs: map[uint64]*hub{}, outboxes: map[uint32]*outbox{}, chunks: map[uint64]*chunks{},
+		hubs: map[uint64]*hub{}, outboxes: map[uint32]*outbox{}, chunks: map[uint64]*chunks{}, holds: map[*hold]bool{},
 		waiters: waiters{byActor: map[actorKey][]*waiter{}}, dispatch: newDispatch(),
 	}
 	l.cache.rotate()
@@ -154,9 +156,20 @@ func (l *leader) sweep(now time.Time) {
 	l.nextSweep, l.purging = now.Add(sweepInterval), true
 	l.expireReceipts(now)
 	l.expireChunks(now)
+	l.checkDisk()
 	for _, h := range l.hubs {
 		h.forgetEmptyLanes()
 	}
+}
+
+// checkDisk keeps the last of the disk for work that has begun, and for purges.
+func (l *leader) checkDisk() {
+	free, err := l.shards.Host.FreeBytes()
+	low := err == nil && free < l.shards.MinFreeBytes
+	if low && !l.diskLow {
+		l.shards.Logger.Error("refusing new orchestrations, since the disk is nearly full", "group", l.g.Group(), "free", free)
+	}
+	l.diskLow = low
 }
 
 func (l *leader) seal() {

@@ -55,6 +55,9 @@ func (l *leader) deliver(envelope *storev1.Envelope) {
 }
 
 func (l *leader) sendOutboxes() {
+	if l.holding() {
+		return
+	}
 	for shard, box := range l.outboxes {
 		if first, ok := box.at(l.g, 0); box.sending || !ok || first.seq > l.appliedSeq {
 			continue

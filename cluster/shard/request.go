@@ -61,6 +61,9 @@ func (l *leader) handle(req *peerv1.ShardRequest, resp *peerv1.ShardResponse) (e
 	}
 	switch op := req.Op.(type) {
 	case *peerv1.ShardRequest_Tell:
+		if l.diskLow && op.Tell.GetStart() != nil {
+			return fault.Exhausted.Errorf("the disk of the leader of %s is nearly full; purge finished instances, or give it more space", l.g.Group())
+		}
 		return l.load(h, req.Id).receive(op.Tell)
 	case *peerv1.ShardRequest_Result:
 		return l.takeResult(h, req.Id, op.Result)

@@ -42,7 +42,9 @@ type Config struct {
 	Retention time.Duration
 	// WorkerMessageBytes is the largest item that every worker can receive.
 	WorkerMessageBytes int
-	Logger             *slog.Logger
+	// MinFreeBytes is the free disk space below which clients' starts are refused.
+	MinFreeBytes uint64
+	Logger       *slog.Logger
 }
 
 // Observers are told what a node's shards do. They run on a leader's loop and must not block. All are optional.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/backup"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/gateway"
 	"github.com/perdure-dev/perdure/cluster/metering"
@@ -24,6 +25,7 @@ type Service struct {
 	Meter   *metering.Meter
 	Gate    *auth.Gate
 	Gateway *gateway.Gateway
+	Backups *backup.Service
 	Placer  *placement.Placer
 	// Waiting says why this node takes no requests, or is empty.
 	Waiting func() string

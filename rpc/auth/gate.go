@@ -103,7 +103,7 @@ func (g *Gate) watch(ctx context.Context, caller Caller, action Action, scope Sc
 			}
 		}
 	}()
-	return ctx, func() { cancel(nil); <-stopped }, nil
+	return WithIdentity(ctx, who), func() { cancel(nil); <-stopped }, nil
 }
 
 func (g *Gate) permit(view *catalog.View, who *Identity, caller Caller, action Action, scope Scope) error {

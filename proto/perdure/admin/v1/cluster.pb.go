@@ -476,6 +476,87 @@ func (x *RemoveNodeResponse) GetId() string {
 	return ""
 }
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_perdure_admin_v1_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+type BackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next part of the archive.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_perdure_admin_v1_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *BackupResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_perdure_admin_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_cluster_proto_rawDesc = "" +
@@ -513,7 +594,10 @@ const file_perdure_admin_v1_cluster_proto_rawDesc = "" +
 	"\x11RemoveNodeRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"$\n" +
 	"\x12RemoveNodeResponse\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02idB?Z=github.com/perdure-dev/perdure/proto/perdure/admin/v1;adminv1b\x06proto3"
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x0f\n" +
+	"\rBackupRequest\"$\n" +
+	"\x0eBackupResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04dataB?Z=github.com/perdure-dev/perdure/proto/perdure/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_perdure_admin_v1_cluster_proto_rawDescOnce sync.Once
@@ -527,7 +611,7 @@ func file_perdure_admin_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_perdure_admin_v1_cluster_proto_rawDescData
 }
 
-var file_perdure_admin_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_perdure_admin_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_perdure_admin_v1_cluster_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),   // 0: perdure.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),  // 1: perdure.admin.v1.GetStatusResponse
@@ -536,6 +620,8 @@ var file_perdure_admin_v1_cluster_proto_goTypes = []any{
 	(*ReplicaStatus)(nil),      // 4: perdure.admin.v1.ReplicaStatus
 	(*RemoveNodeRequest)(nil),  // 5: perdure.admin.v1.RemoveNodeRequest
 	(*RemoveNodeResponse)(nil), // 6: perdure.admin.v1.RemoveNodeResponse
+	(*BackupRequest)(nil),      // 7: perdure.admin.v1.BackupRequest
+	(*BackupResponse)(nil),     // 8: perdure.admin.v1.BackupResponse
 }
 var file_perdure_admin_v1_cluster_proto_depIdxs = []int32{
 	2, // 0: perdure.admin.v1.GetStatusResponse.nodes:type_name -> perdure.admin.v1.NodeStatus
@@ -559,7 +645,7 @@ func file_perdure_admin_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_admin_v1_cluster_proto_rawDesc), len(file_perdure_admin_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

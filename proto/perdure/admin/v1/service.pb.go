@@ -26,11 +26,12 @@ var File_perdure_admin_v1_service_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1eperdure/admin/v1/explain.proto\x1a perdure/admin/v1/instances.proto\x1a perdure/admin/v1/resources.proto\x1a\x1dperdure/admin/v1/tokens.proto2\xc4\x16\n" +
+	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1eperdure/admin/v1/explain.proto\x1a perdure/admin/v1/instances.proto\x1a perdure/admin/v1/resources.proto\x1a\x1dperdure/admin/v1/tokens.proto2\x93\x17\n" +
 	"\fAdminService\x12T\n" +
 	"\tGetStatus\x12\".perdure.admin.v1.GetStatusRequest\x1a#.perdure.admin.v1.GetStatusResponse\x12W\n" +
 	"\n" +
-	"RemoveNode\x12#.perdure.admin.v1.RemoveNodeRequest\x1a$.perdure.admin.v1.RemoveNodeResponse\x12c\n" +
+	"RemoveNode\x12#.perdure.admin.v1.RemoveNodeRequest\x1a$.perdure.admin.v1.RemoveNodeResponse\x12M\n" +
+	"\x06Backup\x12\x1f.perdure.admin.v1.BackupRequest\x1a .perdure.admin.v1.BackupResponse0\x01\x12c\n" +
 	"\x0eListSchedulers\x12'.perdure.admin.v1.ListSchedulersRequest\x1a(.perdure.admin.v1.ListSchedulersResponse\x12]\n" +
 	"\fGetScheduler\x12%.perdure.admin.v1.GetSchedulerRequest\x1a&.perdure.admin.v1.GetSchedulerResponse\x12]\n" +
 	"\fSetScheduler\x12%.perdure.admin.v1.SetSchedulerRequest\x1a&.perdure.admin.v1.SetSchedulerResponse\x12f\n" +
@@ -67,132 +68,136 @@ const file_perdure_admin_v1_service_proto_rawDesc = "" +
 var file_perdure_admin_v1_service_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),        // 0: perdure.admin.v1.GetStatusRequest
 	(*RemoveNodeRequest)(nil),       // 1: perdure.admin.v1.RemoveNodeRequest
-	(*ListSchedulersRequest)(nil),   // 2: perdure.admin.v1.ListSchedulersRequest
-	(*GetSchedulerRequest)(nil),     // 3: perdure.admin.v1.GetSchedulerRequest
-	(*SetSchedulerRequest)(nil),     // 4: perdure.admin.v1.SetSchedulerRequest
-	(*DeleteSchedulerRequest)(nil),  // 5: perdure.admin.v1.DeleteSchedulerRequest
-	(*ListHubsRequest)(nil),         // 6: perdure.admin.v1.ListHubsRequest
-	(*GetHubRequest)(nil),           // 7: perdure.admin.v1.GetHubRequest
-	(*CreateHubRequest)(nil),        // 8: perdure.admin.v1.CreateHubRequest
-	(*DeleteHubRequest)(nil),        // 9: perdure.admin.v1.DeleteHubRequest
-	(*SetQueueRequest)(nil),         // 10: perdure.admin.v1.SetQueueRequest
-	(*DeleteQueueRequest)(nil),      // 11: perdure.admin.v1.DeleteQueueRequest
-	(*GetChangeRequest)(nil),        // 12: perdure.admin.v1.GetChangeRequest
-	(*GetBacklogRequest)(nil),       // 13: perdure.admin.v1.GetBacklogRequest
-	(*ListWorkersRequest)(nil),      // 14: perdure.admin.v1.ListWorkersRequest
-	(*GetTaskUsageRequest)(nil),     // 15: perdure.admin.v1.GetTaskUsageRequest
-	(*GetCallerRequest)(nil),        // 16: perdure.admin.v1.GetCallerRequest
-	(*RevokeTokenRequest)(nil),      // 17: perdure.admin.v1.RevokeTokenRequest
-	(*ListRevocationsRequest)(nil),  // 18: perdure.admin.v1.ListRevocationsRequest
-	(*ListInstancesRequest)(nil),    // 19: perdure.admin.v1.ListInstancesRequest
-	(*GetInstanceRequest)(nil),      // 20: perdure.admin.v1.GetInstanceRequest
-	(*GetHistoryRequest)(nil),       // 21: perdure.admin.v1.GetHistoryRequest
-	(*StartInstanceRequest)(nil),    // 22: perdure.admin.v1.StartInstanceRequest
-	(*RaiseEventRequest)(nil),       // 23: perdure.admin.v1.RaiseEventRequest
-	(*SteerInstanceRequest)(nil),    // 24: perdure.admin.v1.SteerInstanceRequest
-	(*RestartInstanceRequest)(nil),  // 25: perdure.admin.v1.RestartInstanceRequest
-	(*PurgeInstancesRequest)(nil),   // 26: perdure.admin.v1.PurgeInstancesRequest
-	(*ListEntitiesRequest)(nil),     // 27: perdure.admin.v1.ListEntitiesRequest
-	(*GetEntityRequest)(nil),        // 28: perdure.admin.v1.GetEntityRequest
-	(*SignalEntityRequest)(nil),     // 29: perdure.admin.v1.SignalEntityRequest
-	(*ExplainInstanceRequest)(nil),  // 30: perdure.admin.v1.ExplainInstanceRequest
-	(*GetStatusResponse)(nil),       // 31: perdure.admin.v1.GetStatusResponse
-	(*RemoveNodeResponse)(nil),      // 32: perdure.admin.v1.RemoveNodeResponse
-	(*ListSchedulersResponse)(nil),  // 33: perdure.admin.v1.ListSchedulersResponse
-	(*GetSchedulerResponse)(nil),    // 34: perdure.admin.v1.GetSchedulerResponse
-	(*SetSchedulerResponse)(nil),    // 35: perdure.admin.v1.SetSchedulerResponse
-	(*DeleteSchedulerResponse)(nil), // 36: perdure.admin.v1.DeleteSchedulerResponse
-	(*ListHubsResponse)(nil),        // 37: perdure.admin.v1.ListHubsResponse
-	(*GetHubResponse)(nil),          // 38: perdure.admin.v1.GetHubResponse
-	(*CreateHubResponse)(nil),       // 39: perdure.admin.v1.CreateHubResponse
-	(*DeleteHubResponse)(nil),       // 40: perdure.admin.v1.DeleteHubResponse
-	(*SetQueueResponse)(nil),        // 41: perdure.admin.v1.SetQueueResponse
-	(*DeleteQueueResponse)(nil),     // 42: perdure.admin.v1.DeleteQueueResponse
-	(*GetChangeResponse)(nil),       // 43: perdure.admin.v1.GetChangeResponse
-	(*GetBacklogResponse)(nil),      // 44: perdure.admin.v1.GetBacklogResponse
-	(*ListWorkersResponse)(nil),     // 45: perdure.admin.v1.ListWorkersResponse
-	(*GetTaskUsageResponse)(nil),    // 46: perdure.admin.v1.GetTaskUsageResponse
-	(*GetCallerResponse)(nil),       // 47: perdure.admin.v1.GetCallerResponse
-	(*RevokeTokenResponse)(nil),     // 48: perdure.admin.v1.RevokeTokenResponse
-	(*ListRevocationsResponse)(nil), // 49: perdure.admin.v1.ListRevocationsResponse
-	(*ListInstancesResponse)(nil),   // 50: perdure.admin.v1.ListInstancesResponse
-	(*GetInstanceResponse)(nil),     // 51: perdure.admin.v1.GetInstanceResponse
-	(*GetHistoryResponse)(nil),      // 52: perdure.admin.v1.GetHistoryResponse
-	(*StartInstanceResponse)(nil),   // 53: perdure.admin.v1.StartInstanceResponse
-	(*RaiseEventResponse)(nil),      // 54: perdure.admin.v1.RaiseEventResponse
-	(*SteerInstanceResponse)(nil),   // 55: perdure.admin.v1.SteerInstanceResponse
-	(*RestartInstanceResponse)(nil), // 56: perdure.admin.v1.RestartInstanceResponse
-	(*PurgeInstancesResponse)(nil),  // 57: perdure.admin.v1.PurgeInstancesResponse
-	(*ListEntitiesResponse)(nil),    // 58: perdure.admin.v1.ListEntitiesResponse
-	(*GetEntityResponse)(nil),       // 59: perdure.admin.v1.GetEntityResponse
-	(*SignalEntityResponse)(nil),    // 60: perdure.admin.v1.SignalEntityResponse
-	(*ExplainInstanceResponse)(nil), // 61: perdure.admin.v1.ExplainInstanceResponse
+	(*BackupRequest)(nil),           // 2: perdure.admin.v1.BackupRequest
+	(*ListSchedulersRequest)(nil),   // 3: perdure.admin.v1.ListSchedulersRequest
+	(*GetSchedulerRequest)(nil),     // 4: perdure.admin.v1.GetSchedulerRequest
+	(*SetSchedulerRequest)(nil),     // 5: perdure.admin.v1.SetSchedulerRequest
+	(*DeleteSchedulerRequest)(nil),  // 6: perdure.admin.v1.DeleteSchedulerRequest
+	(*ListHubsRequest)(nil),         // 7: perdure.admin.v1.ListHubsRequest
+	(*GetHubRequest)(nil),           // 8: perdure.admin.v1.GetHubRequest
+	(*CreateHubRequest)(nil),        // 9: perdure.admin.v1.CreateHubRequest
+	(*DeleteHubRequest)(nil),        // 10: perdure.admin.v1.DeleteHubRequest
+	(*SetQueueRequest)(nil),         // 11: perdure.admin.v1.SetQueueRequest
+	(*DeleteQueueRequest)(nil),      // 12: perdure.admin.v1.DeleteQueueRequest
+	(*GetChangeRequest)(nil),        // 13: perdure.admin.v1.GetChangeRequest
+	(*GetBacklogRequest)(nil),       // 14: perdure.admin.v1.GetBacklogRequest
+	(*ListWorkersRequest)(nil),      // 15: perdure.admin.v1.ListWorkersRequest
+	(*GetTaskUsageRequest)(nil),     // 16: perdure.admin.v1.GetTaskUsageRequest
+	(*GetCallerRequest)(nil),        // 17: perdure.admin.v1.GetCallerRequest
+	(*RevokeTokenRequest)(nil),      // 18: perdure.admin.v1.RevokeTokenRequest
+	(*ListRevocationsRequest)(nil),  // 19: perdure.admin.v1.ListRevocationsRequest
+	(*ListInstancesRequest)(nil),    // 20: perdure.admin.v1.ListInstancesRequest
+	(*GetInstanceRequest)(nil),      // 21: perdure.admin.v1.GetInstanceRequest
+	(*GetHistoryRequest)(nil),       // 22: perdure.admin.v1.GetHistoryRequest
+	(*StartInstanceRequest)(nil),    // 23: perdure.admin.v1.StartInstanceRequest
+	(*RaiseEventRequest)(nil),       // 24: perdure.admin.v1.RaiseEventRequest
+	(*SteerInstanceRequest)(nil),    // 25: perdure.admin.v1.SteerInstanceRequest
+	(*RestartInstanceRequest)(nil),  // 26: perdure.admin.v1.RestartInstanceRequest
+	(*PurgeInstancesRequest)(nil),   // 27: perdure.admin.v1.PurgeInstancesRequest
+	(*ListEntitiesRequest)(nil),     // 28: perdure.admin.v1.ListEntitiesRequest
+	(*GetEntityRequest)(nil),        // 29: perdure.admin.v1.GetEntityRequest
+	(*SignalEntityRequest)(nil),     // 30: perdure.admin.v1.SignalEntityRequest
+	(*ExplainInstanceRequest)(nil),  // 31: perdure.admin.v1.ExplainInstanceRequest
+	(*GetStatusResponse)(nil),       // 32: perdure.admin.v1.GetStatusResponse
+	(*RemoveNodeResponse)(nil),      // 33: perdure.admin.v1.RemoveNodeResponse
+	(*BackupResponse)(nil),          // 34: perdure.admin.v1.BackupResponse
+	(*ListSchedulersResponse)(nil),  // 35: perdure.admin.v1.ListSchedulersResponse
+	(*GetSchedulerResponse)(nil),    // 36: perdure.admin.v1.GetSchedulerResponse
+	(*SetSchedulerResponse)(nil),    // 37: perdure.admin.v1.SetSchedulerResponse
+	(*DeleteSchedulerResponse)(nil), // 38: perdure.admin.v1.DeleteSchedulerResponse
+	(*ListHubsResponse)(nil),        // 39: perdure.admin.v1.ListHubsResponse
+	(*GetHubResponse)(nil),          // 40: perdure.admin.v1.GetHubResponse
+	(*CreateHubResponse)(nil),       // 41: perdure.admin.v1.CreateHubResponse
+	(*DeleteHubResponse)(nil),       // 42: perdure.admin.v1.DeleteHubResponse
+	(*SetQueueResponse)(nil),        // 43: perdure.admin.v1.SetQueueResponse
+	(*DeleteQueueResponse)(nil),     // 44: perdure.admin.v1.DeleteQueueResponse
+	(*GetChangeResponse)(nil),       // 45: perdure.admin.v1.GetChangeResponse
+	(*GetBacklogResponse)(nil),      // 46: perdure.admin.v1.GetBacklogResponse
+	(*ListWorkersResponse)(nil),     // 47: perdure.admin.v1.ListWorkersResponse
+	(*GetTaskUsageResponse)(nil),    // 48: perdure.admin.v1.GetTaskUsageResponse
+	(*GetCallerResponse)(nil),       // 49: perdure.admin.v1.GetCallerResponse
+	(*RevokeTokenResponse)(nil),     // 50: perdure.admin.v1.RevokeTokenResponse
+	(*ListRevocationsResponse)(nil), // 51: perdure.admin.v1.ListRevocationsResponse
+	(*ListInstancesResponse)(nil),   // 52: perdure.admin.v1.ListInstancesResponse
+	(*GetInstanceResponse)(nil),     // 53: perdure.admin.v1.GetInstanceResponse
+	(*GetHistoryResponse)(nil),      // 54: perdure.admin.v1.GetHistoryResponse
+	(*StartInstanceResponse)(nil),   // 55: perdure.admin.v1.StartInstanceResponse
+	(*RaiseEventResponse)(nil),      // 56: perdure.admin.v1.RaiseEventResponse
+	(*SteerInstanceResponse)(nil),   // 57: perdure.admin.v1.SteerInstanceResponse
+	(*RestartInstanceResponse)(nil), // 58: perdure.admin.v1.RestartInstanceResponse
+	(*PurgeInstancesResponse)(nil),  // 59: perdure.admin.v1.PurgeInstancesResponse
+	(*ListEntitiesResponse)(nil),    // 60: perdure.admin.v1.ListEntitiesResponse
+	(*GetEntityResponse)(nil),       // 61: perdure.admin.v1.GetEntityResponse
+	(*SignalEntityResponse)(nil),    // 62: perdure.admin.v1.SignalEntityResponse
+	(*ExplainInstanceResponse)(nil), // 63: perdure.admin.v1.ExplainInstanceResponse
 }
 var file_perdure_admin_v1_service_proto_depIdxs = []int32{
 	0,  // 0: perdure.admin.v1.AdminService.GetStatus:input_type -> perdure.admin.v1.GetStatusRequest
 	1,  // 1: perdure.admin.v1.AdminService.RemoveNode:input_type -> perdure.admin.v1.RemoveNodeRequest
-	2,  // 2: perdure.admin.v1.AdminService.ListSchedulers:input_type -> perdure.admin.v1.ListSchedulersRequest
-	3,  // 3: perdure.admin.v1.AdminService.GetScheduler:input_type -> perdure.admin.v1.GetSchedulerRequest
-	4,  // 4: perdure.admin.v1.AdminService.SetScheduler:input_type -> perdure.admin.v1.SetSchedulerRequest
-	5,  // 5: perdure.admin.v1.AdminService.DeleteScheduler:input_type -> perdure.admin.v1.DeleteSchedulerRequest
-	6,  // 6: perdure.admin.v1.AdminService.ListHubs:input_type -> perdure.admin.v1.ListHubsRequest
-	7,  // 7: perdure.admin.v1.AdminService.GetHub:input_type -> perdure.admin.v1.GetHubRequest
-	8,  // 8: perdure.admin.v1.AdminService.CreateHub:input_type -> perdure.admin.v1.CreateHubRequest
-	9,  // 9: perdure.admin.v1.AdminService.DeleteHub:input_type -> perdure.admin.v1.DeleteHubRequest
-	10, // 10: perdure.admin.v1.AdminService.SetQueue:input_type -> perdure.admin.v1.SetQueueRequest
-	11, // 11: perdure.admin.v1.AdminService.DeleteQueue:input_type -> perdure.admin.v1.DeleteQueueRequest
-	12, // 12: perdure.admin.v1.AdminService.GetChange:input_type -> perdure.admin.v1.GetChangeRequest
-	13, // 13: perdure.admin.v1.AdminService.GetBacklog:input_type -> perdure.admin.v1.GetBacklogRequest
-	14, // 14: perdure.admin.v1.AdminService.ListWorkers:input_type -> perdure.admin.v1.ListWorkersRequest
-	15, // 15: perdure.admin.v1.AdminService.GetTaskUsage:input_type -> perdure.admin.v1.GetTaskUsageRequest
-	16, // 16: perdure.admin.v1.AdminService.GetCaller:input_type -> perdure.admin.v1.GetCallerRequest
-	17, // 17: perdure.admin.v1.AdminService.RevokeToken:input_type -> perdure.admin.v1.RevokeTokenRequest
-	18, // 18: perdure.admin.v1.AdminService.ListRevocations:input_type -> perdure.admin.v1.ListRevocationsRequest
-	19, // 19: perdure.admin.v1.AdminService.ListInstances:input_type -> perdure.admin.v1.ListInstancesRequest
-	20, // 20: perdure.admin.v1.AdminService.GetInstance:input_type -> perdure.admin.v1.GetInstanceRequest
-	21, // 21: perdure.admin.v1.AdminService.GetHistory:input_type -> perdure.admin.v1.GetHistoryRequest
-	22, // 22: perdure.admin.v1.AdminService.StartInstance:input_type -> perdure.admin.v1.StartInstanceRequest
-	23, // 23: perdure.admin.v1.AdminService.RaiseEvent:input_type -> perdure.admin.v1.RaiseEventRequest
-	24, // 24: perdure.admin.v1.AdminService.SteerInstance:input_type -> perdure.admin.v1.SteerInstanceRequest
-	25, // 25: perdure.admin.v1.AdminService.RestartInstance:input_type -> perdure.admin.v1.RestartInstanceRequest
-	26, // 26: perdure.admin.v1.AdminService.PurgeInstances:input_type -> perdure.admin.v1.PurgeInstancesRequest
-	27, // 27: perdure.admin.v1.AdminService.ListEntities:input_type -> perdure.admin.v1.ListEntitiesRequest
-	28, // 28: perdure.admin.v1.AdminService.GetEntity:input_type -> perdure.admin.v1.GetEntityRequest
-	29, // 29: perdure.admin.v1.AdminService.SignalEntity:input_type -> perdure.admin.v1.SignalEntityRequest
-	30, // 30: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
-	31, // 31: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
-	32, // 32: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
-	33, // 33: perdure.admin.v1.AdminService.ListSchedulers:output_type -> perdure.admin.v1.ListSchedulersResponse
-	34, // 34: perdure.admin.v1.AdminService.GetScheduler:output_type -> perdure.admin.v1.GetSchedulerResponse
-	35, // 35: perdure.admin.v1.AdminService.SetScheduler:output_type -> perdure.admin.v1.SetSchedulerResponse
-	36, // 36: perdure.admin.v1.AdminService.DeleteScheduler:output_type -> perdure.admin.v1.DeleteSchedulerResponse
-	37, // 37: perdure.admin.v1.AdminService.ListHubs:output_type -> perdure.admin.v1.ListHubsResponse
-	38, // 38: perdure.admin.v1.AdminService.GetHub:output_type -> perdure.admin.v1.GetHubResponse
-	39, // 39: perdure.admin.v1.AdminService.CreateHub:output_type -> perdure.admin.v1.CreateHubResponse
-	40, // 40: perdure.admin.v1.AdminService.DeleteHub:output_type -> perdure.admin.v1.DeleteHubResponse
-	41, // 41: perdure.admin.v1.AdminService.SetQueue:output_type -> perdure.admin.v1.SetQueueResponse
-	42, // 42: perdure.admin.v1.AdminService.DeleteQueue:output_type -> perdure.admin.v1.DeleteQueueResponse
-	43, // 43: perdure.admin.v1.AdminService.GetChange:output_type -> perdure.admin.v1.GetChangeResponse
-	44, // 44: perdure.admin.v1.AdminService.GetBacklog:output_type -> perdure.admin.v1.GetBacklogResponse
-	45, // 45: perdure.admin.v1.AdminService.ListWorkers:output_type -> perdure.admin.v1.ListWorkersResponse
-	46, // 46: perdure.admin.v1.AdminService.GetTaskUsage:output_type -> perdure.admin.v1.GetTaskUsageResponse
-	47, // 47: perdure.admin.v1.AdminService.GetCaller:output_type -> perdure.admin.v1.GetCallerResponse
-	48, // 48: perdure.admin.v1.AdminService.RevokeToken:output_type -> perdure.admin.v1.RevokeTokenResponse
-	49, // 49: perdure.admin.v1.AdminService.ListRevocations:output_type -> perdure.admin.v1.ListRevocationsResponse
-	50, // 50: perdure.admin.v1.AdminService.ListInstances:output_type -> perdure.admin.v1.ListInstancesResponse
-	51, // 51: perdure.admin.v1.AdminService.GetInstance:output_type -> perdure.admin.v1.GetInstanceResponse
-	52, // 52: perdure.admin.v1.AdminService.GetHistory:output_type -> perdure.admin.v1.GetHistoryResponse
-	53, // 53: perdure.admin.v1.AdminService.StartInstance:output_type -> perdure.admin.v1.StartInstanceResponse
-	54, // 54: perdure.admin.v1.AdminService.RaiseEvent:output_type -> perdure.admin.v1.RaiseEventResponse
-	55, // 55: perdure.admin.v1.AdminService.SteerInstance:output_type -> perdure.admin.v1.SteerInstanceResponse
-	56, // 56: perdure.admin.v1.AdminService.RestartInstance:output_type -> perdure.admin.v1.RestartInstanceResponse
-	57, // 57: perdure.admin.v1.AdminService.PurgeInstances:output_type -> perdure.admin.v1.PurgeInstancesResponse
-	58, // 58: perdure.admin.v1.AdminService.ListEntities:output_type -> perdure.admin.v1.ListEntitiesResponse
-	59, // 59: perdure.admin.v1.AdminService.GetEntity:output_type -> perdure.admin.v1.GetEntityResponse
-	60, // 60: perdure.admin.v1.AdminService.SignalEntity:output_type -> perdure.admin.v1.SignalEntityResponse
-	61, // 61: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
-	31, // [31:62] is the sub-list for method output_type
-	0,  // [0:31] is the sub-list for method input_type
+	2,  // 2: perdure.admin.v1.AdminService.Backup:input_type -> perdure.admin.v1.BackupRequest
+	3,  // 3: perdure.admin.v1.AdminService.ListSchedulers:input_type -> perdure.admin.v1.ListSchedulersRequest
+	4,  // 4: perdure.admin.v1.AdminService.GetScheduler:input_type -> perdure.admin.v1.GetSchedulerRequest
+	5,  // 5: perdure.admin.v1.AdminService.SetScheduler:input_type -> perdure.admin.v1.SetSchedulerRequest
+	6,  // 6: perdure.admin.v1.AdminService.DeleteScheduler:input_type -> perdure.admin.v1.DeleteSchedulerRequest
+	7,  // 7: perdure.admin.v1.AdminService.ListHubs:input_type -> perdure.admin.v1.ListHubsRequest
+	8,  // 8: perdure.admin.v1.AdminService.GetHub:input_type -> perdure.admin.v1.GetHubRequest
+	9,  // 9: perdure.admin.v1.AdminService.CreateHub:input_type -> perdure.admin.v1.CreateHubRequest
+	10, // 10: perdure.admin.v1.AdminService.DeleteHub:input_type -> perdure.admin.v1.DeleteHubRequest
+	11, // 11: perdure.admin.v1.AdminService.SetQueue:input_type -> perdure.admin.v1.SetQueueRequest
+	12, // 12: perdure.admin.v1.AdminService.DeleteQueue:input_type -> perdure.admin.v1.DeleteQueueRequest
+	13, // 13: perdure.admin.v1.AdminService.GetChange:input_type -> perdure.admin.v1.GetChangeRequest
+	14, // 14: perdure.admin.v1.AdminService.GetBacklog:input_type -> perdure.admin.v1.GetBacklogRequest
+	15, // 15: perdure.admin.v1.AdminService.ListWorkers:input_type -> perdure.admin.v1.ListWorkersRequest
+	16, // 16: perdure.admin.v1.AdminService.GetTaskUsage:input_type -> perdure.admin.v1.GetTaskUsageRequest
+	17, // 17: perdure.admin.v1.AdminService.GetCaller:input_type -> perdure.admin.v1.GetCallerRequest
+	18, // 18: perdure.admin.v1.AdminService.RevokeToken:input_type -> perdure.admin.v1.RevokeTokenRequest
+	19, // 19: perdure.admin.v1.AdminService.ListRevocations:input_type -> perdure.admin.v1.ListRevocationsRequest
+	20, // 20: perdure.admin.v1.AdminService.ListInstances:input_type -> perdure.admin.v1.ListInstancesRequest
+	21, // 21: perdure.admin.v1.AdminService.GetInstance:input_type -> perdure.admin.v1.GetInstanceRequest
+	22, // 22: perdure.admin.v1.AdminService.GetHistory:input_type -> perdure.admin.v1.GetHistoryRequest
+	23, // 23: perdure.admin.v1.AdminService.StartInstance:input_type -> perdure.admin.v1.StartInstanceRequest
+	24, // 24: perdure.admin.v1.AdminService.RaiseEvent:input_type -> perdure.admin.v1.RaiseEventRequest
+	25, // 25: perdure.admin.v1.AdminService.SteerInstance:input_type -> perdure.admin.v1.SteerInstanceRequest
+	26, // 26: perdure.admin.v1.AdminService.RestartInstance:input_type -> perdure.admin.v1.RestartInstanceRequest
+	27, // 27: perdure.admin.v1.AdminService.PurgeInstances:input_type -> perdure.admin.v1.PurgeInstancesRequest
+	28, // 28: perdure.admin.v1.AdminService.ListEntities:input_type -> perdure.admin.v1.ListEntitiesRequest
+	29, // 29: perdure.admin.v1.AdminService.GetEntity:input_type -> perdure.admin.v1.GetEntityRequest
+	30, // 30: perdure.admin.v1.AdminService.SignalEntity:input_type -> perdure.admin.v1.SignalEntityRequest
+	31, // 31: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
+	32, // 32: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
+	33, // 33: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
+	34, // 34: perdure.admin.v1.AdminService.Backup:output_type -> perdure.admin.v1.BackupResponse
+	35, // 35: perdure.admin.v1.AdminService.ListSchedulers:output_type -> perdure.admin.v1.ListSchedulersResponse
+	36, // 36: perdure.admin.v1.AdminService.GetScheduler:output_type -> perdure.admin.v1.GetSchedulerResponse
+	37, // 37: perdure.admin.v1.AdminService.SetScheduler:output_type -> perdure.admin.v1.SetSchedulerResponse
+	38, // 38: perdure.admin.v1.AdminService.DeleteScheduler:output_type -> perdure.admin.v1.DeleteSchedulerResponse
+	39, // 39: perdure.admin.v1.AdminService.ListHubs:output_type -> perdure.admin.v1.ListHubsResponse
+	40, // 40: perdure.admin.v1.AdminService.GetHub:output_type -> perdure.admin.v1.GetHubResponse
+	41, // 41: perdure.admin.v1.AdminService.CreateHub:output_type -> perdure.admin.v1.CreateHubResponse
+	42, // 42: perdure.admin.v1.AdminService.DeleteHub:output_type -> perdure.admin.v1.DeleteHubResponse
+	43, // 43: perdure.admin.v1.AdminService.SetQueue:output_type -> perdure.admin.v1.SetQueueResponse
+	44, // 44: perdure.admin.v1.AdminService.DeleteQueue:output_type -> perdure.admin.v1.DeleteQueueResponse
+	45, // 45: perdure.admin.v1.AdminService.GetChange:output_type -> perdure.admin.v1.GetChangeResponse
+	46, // 46: perdure.admin.v1.AdminService.GetBacklog:output_type -> perdure.admin.v1.GetBacklogResponse
+	47, // 47: perdure.admin.v1.AdminService.ListWorkers:output_type -> perdure.admin.v1.ListWorkersResponse
+	48, // 48: perdure.admin.v1.AdminService.GetTaskUsage:output_type -> perdure.admin.v1.GetTaskUsageResponse
+	49, // 49: perdure.admin.v1.AdminService.GetCaller:output_type -> perdure.admin.v1.GetCallerResponse
+	50, // 50: perdure.admin.v1.AdminService.RevokeToken:output_type -> perdure.admin.v1.RevokeTokenResponse
+	51, // 51: perdure.admin.v1.AdminService.ListRevocations:output_type -> perdure.admin.v1.ListRevocationsResponse
+	52, // 52: perdure.admin.v1.AdminService.ListInstances:output_type -> perdure.admin.v1.ListInstancesResponse
+	53, // 53: perdure.admin.v1.AdminService.GetInstance:output_type -> perdure.admin.v1.GetInstanceResponse
+	54, // 54: perdure.admin.v1.AdminService.GetHistory:output_type -> perdure.admin.v1.GetHistoryResponse
+	55, // 55: perdure.admin.v1.AdminService.StartInstance:output_type -> perdure.admin.v1.StartInstanceResponse
+	56, // 56: perdure.admin.v1.AdminService.RaiseEvent:output_type -> perdure.admin.v1.RaiseEventResponse
+	57, // 57: perdure.admin.v1.AdminService.SteerInstance:output_type -> perdure.admin.v1.SteerInstanceResponse
+	58, // 58: perdure.admin.v1.AdminService.RestartInstance:output_type -> perdure.admin.v1.RestartInstanceResponse
+	59, // 59: perdure.admin.v1.AdminService.PurgeInstances:output_type -> perdure.admin.v1.PurgeInstancesResponse
+	60, // 60: perdure.admin.v1.AdminService.ListEntities:output_type -> perdure.admin.v1.ListEntitiesResponse
+	61, // 61: perdure.admin.v1.AdminService.GetEntity:output_type -> perdure.admin.v1.GetEntityResponse
+	62, // 62: perdure.admin.v1.AdminService.SignalEntity:output_type -> perdure.admin.v1.SignalEntityResponse
+	63, // 63: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
+	32, // [32:64] is the sub-list for method output_type
+	0,  // [0:32] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name

@@ -39,6 +39,8 @@ const (
 	AdminServiceGetStatusProcedure = "/perdure.admin.v1.AdminService/GetStatus"
 	// AdminServiceRemoveNodeProcedure is the fully-qualified name of the AdminService's RemoveNode RPC.
 	AdminServiceRemoveNodeProcedure = "/perdure.admin.v1.AdminService/RemoveNode"
+	// AdminServiceBackupProcedure is the fully-qualified name of the AdminService's Backup RPC.
+	AdminServiceBackupProcedure = "/perdure.admin.v1.AdminService/Backup"
 	// AdminServiceListSchedulersProcedure is the fully-qualified name of the AdminService's
 	// ListSchedulers RPC.
 	AdminServiceListSchedulersProcedure = "/perdure.admin.v1.AdminService/ListSchedulers"
@@ -123,6 +125,8 @@ type AdminServiceClient interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Starts to drain a member. It has gone when GetStatus no longer lists it.
 	RemoveNode(context.Context, *v1.RemoveNodeRequest) (*v1.RemoveNodeResponse, error)
+	// Streams one consistent archive of everything.
+	Backup(context.Context, *v1.BackupRequest) (*connect.ServerStreamForClient[v1.BackupResponse], error)
 	ListSchedulers(context.Context, *v1.ListSchedulersRequest) (*v1.ListSchedulersResponse, error)
 	GetScheduler(context.Context, *v1.GetSchedulerRequest) (*v1.GetSchedulerResponse, error)
 	SetScheduler(context.Context, *v1.SetSchedulerRequest) (*v1.SetSchedulerResponse, error)
@@ -180,6 +184,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			httpClient,
 			baseURL+AdminServiceRemoveNodeProcedure,
 			connect.WithSchema(adminServiceMethods.ByName("RemoveNode")),
+			connect.WithClientOptions(opts...),
+		),
+		backup: connect.NewClient[v1.BackupRequest, v1.BackupResponse](
+			httpClient,
+			baseURL+AdminServiceBackupProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("Backup")),
 			connect.WithClientOptions(opts...),
 		),
 		listSchedulers: connect.NewClient[v1.ListSchedulersRequest, v1.ListSchedulersResponse](
@@ -363,6 +373,7 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 type adminServiceClient struct {
 	getStatus       *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
 	removeNode      *connect.Client[v1.RemoveNodeRequest, v1.RemoveNodeResponse]
+	backup          *connect.Client[v1.BackupRequest, v1.BackupResponse]
 	listSchedulers  *connect.Client[v1.ListSchedulersRequest, v1.ListSchedulersResponse]
 	getScheduler    *connect.Client[v1.GetSchedulerRequest, v1.GetSchedulerResponse]
 	setScheduler    *connect.Client[v1.SetSchedulerRequest, v1.SetSchedulerResponse]
@@ -410,6 +421,11 @@ func (c *adminServiceClient) RemoveNode(ctx context.Context, req *v1.RemoveNodeR
 		return response.Msg, err
 	}
 	return nil, err
+}
+
+// Backup calls perdure.admin.v1.AdminService.Backup.
+func (c *adminServiceClient) Backup(ctx context.Context, req *v1.BackupRequest) (*connect.ServerStreamForClient[v1.BackupResponse], error) {
+	return c.backup.CallServerStream(ctx, connect.NewRequest(req))
 }
 
 // ListSchedulers calls perdure.admin.v1.AdminService.ListSchedulers.
@@ -679,6 +695,8 @@ type AdminServiceHandler interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Starts to drain a member. It has gone when GetStatus no longer lists it.
 	RemoveNode(context.Context, *v1.RemoveNodeRequest) (*v1.RemoveNodeResponse, error)
+	// Streams one consistent archive of everything.
+	Backup(context.Context, *v1.BackupRequest, *connect.ServerStream[v1.BackupResponse]) error
 	ListSchedulers(context.Context, *v1.ListSchedulersRequest) (*v1.ListSchedulersResponse, error)
 	GetScheduler(context.Context, *v1.GetSchedulerRequest) (*v1.GetSchedulerResponse, error)
 	SetScheduler(context.Context, *v1.SetSchedulerRequest) (*v1.SetSchedulerResponse, error)
@@ -732,6 +750,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		AdminServiceRemoveNodeProcedure,
 		svc.RemoveNode,
 		connect.WithSchema(adminServiceMethods.ByName("RemoveNode")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceBackupHandler := connect.NewServerStreamHandlerSimple(
+		AdminServiceBackupProcedure,
+		svc.Backup,
+		connect.WithSchema(adminServiceMethods.ByName("Backup")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceListSchedulersHandler := connect.NewUnaryHandlerSimple(
@@ -914,6 +938,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceGetStatusHandler.ServeHTTP(w, r)
 		case AdminServiceRemoveNodeProcedure:
 			adminServiceRemoveNodeHandler.ServeHTTP(w, r)
+		case AdminServiceBackupProcedure:
+			adminServiceBackupHandler.ServeHTTP(w, r)
 		case AdminServiceListSchedulersProcedure:
 			adminServiceListSchedulersHandler.ServeHTTP(w, r)
 		case AdminServiceGetSchedulerProcedure:
@@ -987,6 +1013,10 @@ func (UnimplementedAdminServiceHandler) GetStatus(context.Context, *v1.GetStatus
 
 func (UnimplementedAdminServiceHandler) RemoveNode(context.Context, *v1.RemoveNodeRequest) (*v1.RemoveNodeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.RemoveNode is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) Backup(context.Context, *v1.BackupRequest, *connect.ServerStream[v1.BackupResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.Backup is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) ListSchedulers(context.Context, *v1.ListSchedulersRequest) (*v1.ListSchedulersResponse, error) {

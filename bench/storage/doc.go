@@ -1,0 +1,2 @@
+// Package storage tests what real nodes keep: backups, damaged and full disks, and the formats of earlier releases.
+package storage

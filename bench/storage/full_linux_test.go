@@ -1,0 +1,33 @@
+package storage
+
+import (
+	"crypto/rand"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/perdure-dev/perdure/bench/harness"
+)
+
+// A limit on the size of files makes writes fail as a full disk does, and needs no privilege.
+func TestADiskThatRefusesWritesStopsTheNodeAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	node := harness.StartNode(t)
+	client, stored := harness.Dial(t, "default", node), inputs{}
+	harness.Check(t, unix.Prlimit(node.Pid(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 4 << 20, Max: 4 << 20}, nil))
+	for i := range 1000 {
+		id, input := strconv.Itoa(i), strings.Repeat(rand.Text(), 1000)
+		if client.Start(t.Context(), id, "Idle", input) != nil {
+			break
+		}
+		stored[id] = input
+	}
+	if len(stored) < 10 || len(stored) == 1000 {
+		t.Fatalf("%d starts were acknowledged", len(stored))
+	}
+	awaitHalt(t, node, nil, "make room on the disk")
+	node.Start()
+	harness.Check(t, stored.check(t, harness.Dial(t, "default", node)))
+}

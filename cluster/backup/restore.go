@@ -1,0 +1,91 @@
+package backup
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/membership"
+	"github.com/perdure-dev/perdure/cluster/replica"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
+
+var groupName = regexp.MustCompile(`^(catalog|meter|shard-(0|[1-9][0-9]{0,3}))$`)
+
+// Restore makes an empty directory the data directory of a lone node, in a new cluster, that holds what an archive does.
+// It tells progress how many of the archive's bytes it has read.
+func Restore(archive *io.SectionReader, dir string, progress func(read int64)) error {
+	if err := Verify(archive); err != nil {
+		return fmt.Errorf("the backup was refused: %w", err)
+	}
+	return membership.Found(dir, func(node, cluster string) error {
+		r := &restoration{dir: filepath.Join(dir, membership.GroupsDir), node: node, cluster: cluster, imports: map[string]*replica.Import{}, whole: map[string]bool{}}
+		err := readPages(archive, progress, r.add)
+		for _, in := range r.imports {
+			err = errors.Join(err, in.Close())
+		}
+		if err != nil {
+			return err
+		}
+		if r.catalog == nil {
+			return errors.New("the backup has no catalog")
+		}
+		for _, group := range r.catalog.Groups {
+			if !r.whole[group.Name] {
+				return fmt.Errorf("the backup lacks %s", group.Name)
+			}
+		}
+		return replica.SyncDir(r.dir)
+	})
+}
+
+type restoration struct {
+	dir, node, cluster string
+	imports            map[string]*replica.Import
+	whole              map[string]bool
+	catalog            *storev1.Catalog
+}
+
+func (r *restoration) add(page *storev1.BackupPage) (err error) {
+	if !groupName.MatchString(page.Group) {
+		return fmt.Errorf("the backup holds an unknown group, %.40q", page.Group)
+	}
+	in := r.imports[page.Group]
+	if in == nil {
+		if in, err = replica.NewImport(filepath.Join(r.dir, page.Group), r.node); err != nil {
+			return err
+		}
+		r.imports[page.Group] = in
+	}
+	for i, key := range page.Keys {
+		if page.Group == catalog.GroupCatalog && string(key) == catalog.RecordKey {
+			if page.Values[i], err = r.adopt(page.Values[i]); err != nil {
+				return err
+			}
+		}
+	}
+	r.whole[page.Group] = page.Last
+	return in.Put(page.Keys, page.Values)
+}
+
+// adopt gives the catalog to the new node.
+func (r *restoration) adopt(stored []byte) ([]byte, error) {
+	c := new(storev1.Catalog)
+	if err := proto.Unmarshal(stored, c); err != nil {
+		return nil, err
+	}
+	c.ClusterId, c.Members = r.cluster, []*storev1.Member{{Id: r.node}}
+	for _, group := range c.Groups {
+		group.Nodes, group.Outgoing = []string{r.node}, nil
+	}
+	// The shards will use again the numbers that came after the backup, so tokens that name those must stop working.
+	_, _ = rand.Read(c.Secret) // It never fails.
+	r.catalog = c
+	return proto.Marshal(c)
+}

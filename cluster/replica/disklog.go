@@ -1,0 +1,194 @@
+package replica
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"hash/fnv"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+)
+
+// diskLog is Raft's log and vote on Bolt, which has no checksums of its own. Damage is caught as it is read,
+// so a leader never sends it on. A failed write halts too, since after a failed sync nothing on disk can be trusted.
+type diskLog struct {
+	bolt *raftboltdb.BoltStore
+	halt func(error) error
+}
+
+func openLog(path string, halt func(error) error) (_ *diskLog, err error) {
+	if err := checkRoots(path); err != nil {
+		return nil, err
+	}
+	l := &diskLog{halt: func(err error) error { return err }}
+	err = l.guard(func() (err error) {
+		// The free list is rebuilt on opening, rather than written at every commit.
+		l.bolt, err = raftboltdb.New(raftboltdb.Options{
+			Path:                    path,
+			BoltOptions:             &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+			MsgpackUseNewTimeFormat: true,
+		})
+		return err
+	})
+	l.halt = halt
+	return l, err
+}
+
+// checkLogIsThere keeps a replica that has lost its log, and so its votes, from passing for a new one.
+func (s *store) checkLogIsThere() error {
+	if _, err := os.Stat(s.path(stateDir)); err == nil {
+		if info, err := os.Stat(s.path(logFile)); err != nil || info.Size() == 0 {
+			return errors.Join(errors.New("the log is missing"), err)
+		}
+	}
+	return nil
+}
+
+// checkRoots refuses a file with a damaged root page. Bolt would use the other, and so silently forget the last write.
+// A root is written within one sector, so a power cut does not tear it.
+func checkRoots(path string) error {
+	const pageHeader, summed, pageSizeAt = 16, 56, 8
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || info.Size() == 0 {
+		return err
+	}
+	root, offset := make([]byte, summed+8), int64(0)
+	for range 2 {
+		_, err := file.ReadAt(root, offset+pageHeader)
+		sum := fnv.New64a()
+		sum.Write(root[:summed])
+		if err != nil || sum.Sum64() != binary.NativeEndian.Uint64(root[summed:]) {
+			return errors.Join(errors.New("the log's first pages are damaged"), err)
+		}
+		offset = int64(binary.NativeEndian.Uint32(root[pageSizeAt:]))
+	}
+	return nil
+}
+
+// guard halts on any failure. Bolt meets a damaged page with a panic or a fault.
+func (l *diskLog) guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if damage := recover(); damage != nil {
+			err = fmt.Errorf("the log is damaged: %v", damage)
+		}
+		if err != nil && !errors.Is(err, raft.ErrLogNotFound) && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+			err = l.halt(err)
+		}
+	}()
+	return use()
+}
+
+func (l *diskLog) Close() error { return l.bolt.Close() }
+
+func (l *diskLog) FirstIndex() (index uint64, err error) {
+	err = l.guard(func() (err error) {
+		index, err = l.bolt.FirstIndex()
+		return err
+	})
+	return index, err
+}
+
+func (l *diskLog) LastIndex() (index uint64, err error) {
+	err = l.guard(func() (err error) {
+		index, err = l.bolt.LastIndex()
+		return err
+	})
+	return index, err
+}
+
+func checksumOf(log *raft.Log) []byte {
+	header := append(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, log.Index), log.Term), byte(log.Type))
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(header, castagnoli), castagnoli, log.Data))
+}
+
+func (l *diskLog) GetLog(index uint64, log *raft.Log) error {
+	return l.guard(func() error {
+		err := l.bolt.GetLog(index, log)
+		if errors.Is(err, raft.ErrLogNotFound) {
+			first, _ := l.bolt.FirstIndex() // Zero would leave the entry plainly missing.
+			last, _ := l.bolt.LastIndex()
+			if first == 0 || index < first || index > last {
+				return err
+			}
+			// It may have been stored just now.
+			if err = l.bolt.GetLog(index, log); errors.Is(err, raft.ErrLogNotFound) {
+				if first, _ = l.bolt.FirstIndex(); first == 0 || index < first {
+					return err
+				}
+			}
+		}
+		if err != nil || log.Index != index || !bytes.Equal(log.Extensions, checksumOf(log)) {
+			return fmt.Errorf("entry %d of the log is damaged", index)
+		}
+		log.Extensions = nil
+		return nil
+	})
+}
+
+func (l *diskLog) StoreLog(log *raft.Log) error { return l.StoreLogs([]*raft.Log{log}) }
+
+func (l *diskLog) StoreLogs(logs []*raft.Log) error {
+	summed := make([]*raft.Log, len(logs))
+	for i, log := range logs {
+		summed[i] = &raft.Log{Index: log.Index, Term: log.Term, Type: log.Type, Data: log.Data, Extensions: checksumOf(log)}
+	}
+	return l.guard(func() error { return l.bolt.StoreLogs(summed) })
+}
+
+func (l *diskLog) DeleteRange(from, to uint64) error {
+	return l.guard(func() error { return l.bolt.DeleteRange(from, to) })
+}
+
+func (l *diskLog) Set(key, value []byte) error {
+	summed := binary.BigEndian.AppendUint32(bytes.Clone(value), crc32.Checksum(value, castagnoli))
+	return l.guard(func() error { return l.bolt.Set(key, summed) })
+}
+
+func (l *diskLog) Get(key []byte) (value []byte, err error) {
+	err = l.guard(func() error {
+		summed, err := l.bolt.Get(key)
+		if err != nil {
+			return err
+		}
+		end := len(summed) - 4
+		if end < 0 || binary.BigEndian.Uint32(summed[end:]) != crc32.Checksum(summed[:end], castagnoli) {
+			return fmt.Errorf("the log's record of %s is damaged", key)
+		}
+		value = summed[:end]
+		return nil
+	})
+	return value, err
+}
+
+func (l *diskLog) SetUint64(key []byte, value uint64) error {
+	return l.Set(key, binary.AppendUvarint(nil, value))
+}
+
+func (l *diskLog) GetUint64(key []byte) (uint64, error) {
+	raw, err := l.Get(key)
+	value, _ := binary.Uvarint(raw)
+	return value, err
+}
+
+// advise adds what an operator can do about a replica that has stopped.
+func advise(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EFBIG) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%w; nothing that was acknowledged is lost: make room on the disk and start the node again", err)
+	}
+	return fmt.Errorf("%w; if its data is damaged, start this node with an empty data directory to rebuild it from its peers, or restore a backup", err)
+}

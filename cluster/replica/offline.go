@@ -1,0 +1,96 @@
+package replica
+
+import (
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+)
+
+// These work on the folders of a node that is not running.
+
+func offlineStore(dir string, failure *error) *store {
+	return &store{dir: dir, logger: slog.New(slog.DiscardHandler), fatal: func(err error) { *failure = errors.Join(*failure, err) }}
+}
+
+// Import builds a group with one voter from keys that a backup holds.
+type Import struct {
+	store   *store
+	voter   string
+	failure error
+}
+
+// NewImport begins a group in a folder of its own. The caller must call Close.
+func NewImport(dir, voter string) (*Import, error) {
+	in := &Import{voter: voter}
+	in.store = offlineStore(dir, &in.failure)
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return nil, err
+	}
+	log, err := openLog(in.store.path(logFile), in.store.halt)
+	if err != nil {
+		return nil, err
+	}
+	return in, errors.Join(log.Close(), in.store.open())
+}
+
+// Put stores keys and their values.
+func (in *Import) Put(keys, values [][]byte) error {
+	b := in.store.db.NewBatch()
+	defer b.Close()
+	for i, key := range keys {
+		if err := b.Set(key, values[i], nil); err != nil {
+			return err
+		}
+	}
+	return b.Commit(pebble.NoSync)
+}
+
+// Close makes the data a snapshot with no log before it, so that every later replica is sent the snapshot.
+func (in *Import) Close() error {
+	meta, err := json.Marshal(&raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: "latest", Index: 1, Term: 1, ConfigurationIndex: 1,
+		Configuration: raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(in.voter), Address: raft.ServerAddress(in.voter)}}},
+	})
+	err = errors.Join(err, in.Put([][]byte{[]byte(snapshotKey), []byte(progressKey)}, [][]byte{meta, progress{1, stamp{seq: 1}}.encode()}))
+	return errors.Join(err, in.store.close(), SyncDir(in.store.dir), in.failure)
+}
+
+// Salvage shows fn a group's state with its whole log applied, committed or not, and how many batches made that state.
+// It works on a copy under scratch, and leaves the replica as it was.
+func Salvage(dir, scratch string, fn func(batches uint64, state Snapshot) error) (err error) {
+	var failure error
+	original, copied := offlineStore(dir, &failure), offlineStore(scratch, &failure)
+	if err := original.open(); err != nil {
+		return err
+	}
+	if err := errors.Join(original.db.Checkpoint(copied.path(stateDir)), original.close()); err != nil {
+		return err
+	}
+	log, err := openLog(original.path(logFile), copied.halt)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if err := copied.open(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, copied.close()) }()
+	last, err := log.LastIndex()
+	for index := copied.progress.Load().index + 1; err == nil && failure == nil && index <= last; index++ {
+		var entry raft.Log
+		switch err = log.GetLog(index, &entry); {
+		case errors.Is(err, raft.ErrLogNotFound): // Entries with no writes may lie between the state and the log.
+			err = nil
+		case err == nil && entry.Type == raft.LogCommand:
+			copied.Apply(&entry)
+		}
+	}
+	if err = errors.Join(err, failure); err != nil {
+		return err
+	}
+	return copied.view(func(state Snapshot) error { return fn(copied.progress.Load().stamp.seq, state) })
+}

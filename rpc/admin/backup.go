@@ -1,0 +1,32 @@
+package admin
+
+import (
+	"bufio"
+	"context"
+
+	"connectrpc.com/connect"
+
+	"github.com/perdure-dev/perdure/actors/fault"
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
+	"github.com/perdure-dev/perdure/rpc/auth"
+)
+
+// Backup streams an archive of the whole cluster.
+func (s *Service) Backup(ctx context.Context, _ *adminv1.BackupRequest, stream *connect.ServerStream[adminv1.BackupResponse]) error {
+	if !auth.IdentityOf(ctx).May(auth.Read, auth.Scope{}) {
+		return fault.Denied.Errorf("a backup holds every hub's data, so it needs a role that reads the whole cluster beside %s", auth.Contributor)
+	}
+	out := bufio.NewWriterSize(backupStream{stream}, 256<<10)
+	if err := s.Backups.Write(ctx, out); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+type backupStream struct {
+	stream *connect.ServerStream[adminv1.BackupResponse]
+}
+
+func (b backupStream) Write(p []byte) (int, error) {
+	return len(p), b.stream.Send(&adminv1.BackupResponse{Data: p})
+}
