@@ -141,7 +141,8 @@ func (n *node) assemble() (err error) {
 	n.self = &storev1.Member{Id: id, Name: cmp.Or(s.Name, "node-"+id[:6]), Region: s.Region}
 	n.network = peer.New(peer.Config{Self: id, ClusterID: n.identity.Cluster, Resolve: n.resolve, Logger: n.logger})
 	n.host, err = replica.NewHost(replica.Config{
-		Dir: filepath.Join(s.DataDir, membership.GroupsDir), Network: n.network, SnapshotEntries: s.SnapshotEntries, Logger: n.logger, Fatal: n.fail,
+		Dir: filepath.Join(s.DataDir, membership.GroupsDir), Network: n.network, SnapshotEntries: s.SnapshotEntries,
+		CacheBytes: fitMemory(n.logger), Logger: n.logger, Fatal: n.fail,
 	})
 	if err != nil {
 		return err

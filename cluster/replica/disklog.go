@@ -52,10 +52,10 @@ func (s *store) checkLogIsThere() error {
 	return nil
 }
 
-// checkRoots refuses a file with a damaged root page. Bolt would use the other, and so silently forget the last write.
+// checkRoots refuses a file that is cut short, or has a damaged root page. Bolt would use the other, and so silently forget the last write.
 // A root is written within one sector, so a power cut does not tear it.
 func checkRoots(path string) error {
-	const pageHeader, summed, pageSizeAt = 16, 56, 8
+	const pageHeader, summed, pageSizeAt, pagesAt = 16, 56, 8, 40
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -63,7 +63,8 @@ func checkRoots(path string) error {
 		return err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || info.Size() == 0 {
+	info, err := file.Stat()
+	if err != nil || info.Size() == 0 {
 		return err
 	}
 	root, offset := make([]byte, summed+8), int64(0)
@@ -75,6 +76,9 @@ func checkRoots(path string) error {
 			return errors.Join(errors.New("the log's first pages are damaged"), err)
 		}
 		offset = int64(binary.NativeEndian.Uint32(root[pageSizeAt:]))
+		if uint64(info.Size()) < uint64(offset)*binary.NativeEndian.Uint64(root[pagesAt:]) {
+			return errors.New("the log has been cut short")
+		}
 	}
 	return nil
 }
@@ -84,7 +88,7 @@ func (l *diskLog) guard(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if damage := recover(); damage != nil {
-			err = fmt.Errorf("the log is damaged: %v", damage)
+			err = fmt.Errorf("the log cannot be read: %v", damage)
 		}
 		if err != nil && !errors.Is(err, raft.ErrLogNotFound) && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
 			err = l.halt(err)

@@ -22,12 +22,8 @@ import (
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
-const (
-	// The cache is shared by all stores, and their memory tables count against it.
-	cacheBytes = 192 << 20
-	// A folder with this suffix is half made or half deleted.
-	scrapSuffix = ".scrap"
-)
+// A folder with this suffix is half made or half deleted.
+const scrapSuffix = ".scrap"
 
 // Config holds what all of a node's replicas share.
 type Config struct {
@@ -36,7 +32,9 @@ type Config struct {
 	Network *peer.Network
 	// SnapshotEntries is how many log entries may gather before the log is cut.
 	SnapshotEntries uint64
-	Logger          *slog.Logger
+	// CacheBytes is shared by all stores, and their memory tables count against it.
+	CacheBytes int64
+	Logger     *slog.Logger
 	// Fatal is told when a replica has halted on damaged data or a failed write. It must not block.
 	Fatal func(error)
 }
@@ -75,7 +73,7 @@ func NewHost(cfg Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Host{cfg: cfg, cache: pebble.NewCache(cacheBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}}, nil
+	return &Host{cfg: cfg, cache: pebble.NewCache(cfg.CacheBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}}, nil
 }
 
 // Assign gives a role to the groups with a name, or with that name and a dash before a number.

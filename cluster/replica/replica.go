@@ -129,7 +129,12 @@ func (r *Replica) startEngine(ctx context.Context) (err error) {
 	network := r.host.cfg.Network
 	t := newTransport(network, r.group, r.logger)
 	e := &engine{transport: t}
-	if e.Raft, err = raft.NewRaft(raftConfig(network.Self(), r.logger), r.store, r.log, r.disk, r.snapshots, t); err != nil {
+	// Raft reads the log as it starts, and panics at an entry that it cannot get.
+	err = r.disk.guard(func() (err error) {
+		e.Raft, err = raft.NewRaft(raftConfig(network.Self(), r.logger), r.store, r.log, r.disk, r.snapshots, t)
+		return err
+	})
+	if err != nil {
 		return errors.Join(err, t.Close())
 	}
 	t.raft.Store(e.Raft)

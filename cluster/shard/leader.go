@@ -162,16 +162,6 @@ func (l *leader) sweep(now time.Time) {
 	}
 }
 
-// checkDisk keeps the last of the disk for work that has begun, and for purges.
-func (l *leader) checkDisk() {
-	free, err := l.shards.Host.FreeBytes()
-	low := err == nil && free < l.shards.MinFreeBytes
-	if low && !l.diskLow {
-		l.shards.Logger.Error("refusing new orchestrations, since the disk is nearly full", "group", l.g.Group(), "free", free)
-	}
-	l.diskLow = low
-}
-
 func (l *leader) seal() {
 	if l.purging {
 		l.purging = l.purgeExpired()

@@ -61,10 +61,11 @@ func (l *leader) handle(req *peerv1.ShardRequest, resp *peerv1.ShardResponse) (e
 	}
 	switch op := req.Op.(type) {
 	case *peerv1.ShardRequest_Tell:
-		if l.diskLow && op.Tell.GetStart() != nil {
-			return fault.Exhausted.Errorf("the disk of the leader of %s is nearly full; purge finished instances, or give it more space", l.g.Group())
+		r := l.load(h, req.Id)
+		if err := l.admit(r, op.Tell); err != nil {
+			return err
 		}
-		return l.load(h, req.Id).receive(op.Tell)
+		return r.receive(op.Tell)
 	case *peerv1.ShardRequest_Result:
 		return l.takeResult(h, req.Id, op.Result)
 	case *peerv1.ShardRequest_Purge:

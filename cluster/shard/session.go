@@ -101,11 +101,12 @@ func (s *Shards) serveSession(_ context.Context, node string, conn net.Conn) {
 
 // A session is a leader's end of its talk with one node.
 type session struct {
-	node    string
-	tell    func(*peerv1.ShardNews)
-	hangUp  func()
-	unsent  *peerv1.ShardNews
-	leaving bool
+	node        string
+	tell        func(*peerv1.ShardNews)
+	hangUp      func()
+	unsent      *peerv1.ShardNews
+	unsentBytes int
+	leaving     bool
 
 	// These belong to the leader's door. A node has few claims open at a time, which bounds them.
 	unheard []*peerv1.NodeNews
@@ -174,8 +175,16 @@ func (l *leader) hear(s *session, news *peerv1.NodeNews, gone bool) {
 		l.lose(loss.Token, loss.Cause)
 	}
 	for _, claim := range news.Claims {
-		if !gone {
-			s.outgoing().Offers = append(s.outgoing().Offers, l.answerClaim(s, claim))
+		if gone {
+			break
+		}
+		answer := l.answerClaim(s, claim)
+		s.outgoing().Offers = append(s.outgoing().Offers, answer)
+		for _, handout := range answer.Handouts {
+			s.unsentBytes += len(handout.Item)
+		}
+		if s.unsentBytes >= answerBytes {
+			s.flush()
 		}
 	}
 }
@@ -198,7 +207,7 @@ func (s *session) released(lease uint64, abandoned bool) {
 // flush reports whether there was anything to say.
 func (s *session) flush() bool {
 	news := s.unsent
-	if s.unsent = nil; news != nil {
+	if s.unsent, s.unsentBytes = nil, 0; news != nil {
 		s.tell(news)
 	}
 	return news != nil
