@@ -69,3 +69,9 @@ func findFault(log string) string {
 	lines := strings.Split(log[at[0]:], "\n")
 	return strings.Join(lines[:min(len(lines), 80)], "\n")
 }
+
+// CPUOf returns the processor time of a live process, or zero where the system does not tell.
+func CPUOf(pid int) time.Duration {
+	used, _ := liveCPU(pid)
+	return used
+}

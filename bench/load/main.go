@@ -6,8 +6,10 @@ package main
 import (
 	"flag"
 	"fmt"
+	"log"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -31,6 +33,11 @@ var (
 func register(name string, s scenario) { scenarios[name] = s }
 
 func main() {
+	// The driver shares its cores with the server, so it spends memory to save time.
+	debug.SetGCPercent(800)
+	if os.Getenv(ceilingVariable) != "" {
+		log.Fatal(serveCeiling())
+	}
 	flag.Usage = usage
 	flag.Parse()
 	names, err := choose(flag.Args())

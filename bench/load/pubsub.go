@@ -24,11 +24,6 @@ const (
 )
 
 func init() {
-	register("fanout", scenario{about: "2 KB Web PubSub messages to 1,000 clients, on one node", run: func(t harness.T) {
-		node := harness.StartNode(t)
-		measureFanOut(t, node, 10)
-		measureFanOut(t, node, 1000)
-	}})
 	register("idle", scenario{about: "10,000 idle Web PubSub connections, on one node", run: measureIdle})
 }
 
@@ -51,7 +46,7 @@ func dialAll(t harness.T, count int, dial func(n int) *pubsub.Client) []*pubsub.
 }
 
 // measureFanOut has the first member of each group send to it, as fast as the group's last member receives.
-func measureFanOut(t harness.T, node *harness.Node, groupSize int) {
+func measureFanOut(t harness.T, node *harness.Node, groupSize int) figures {
 	instance := pubsub.Create(t, node, 1)
 	groupOf := func(n int) string { return fmt.Sprint("g", n/groupSize) }
 	clients := dialAll(t, fanOutClients, func(n int) *pubsub.Client { return instance.Dial(node, pubsub.JSON, pubsub.Member(groupOf(n))) })
@@ -95,11 +90,11 @@ func measureFanOut(t harness.T, node *harness.Node, groupSize int) {
 		return nil
 	})
 	elapsed, used := time.Since(began), node.CPU()-before
-	report(fmt.Sprintf("groups of %d", groupSize), "%.0f deliveries a second, %.0f per server core", float64(deliveries)/elapsed.Seconds(), float64(deliveries)/used.Seconds())
 	for _, c := range clients {
 		_ = c.CloseNow() // It ends the receiver.
 	}
 	receivers.Wait()
+	return figures{Rate: float64(deliveries) / elapsed.Seconds(), CPUMillis: used.Seconds() * 1000 / float64(deliveries)}
 }
 
 func skipMessage(t harness.T, c *pubsub.Client) bool {

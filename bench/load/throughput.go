@@ -10,41 +10,61 @@ import (
 
 func init() {
 	register("w", scenario{about: "three activities in sequence, on one node", run: func(t harness.T) {
-		measureW(t, harness.StartNode(t))
+		reportW(newRig(t, harness.StartNode(t)))
 	}})
-	register("w-cluster", scenario{about: "three activities in sequence, on three nodes", run: func(t harness.T) {
-		measureW(t, harness.StartCluster(t, 3).Nodes...)
+	register("w-cluster", scenario{about: "three activities in sequence, on three nodes", slow: true, run: func(t harness.T) {
+		reportW(newRig(t, harness.StartCluster(t, 3).Nodes...))
 	}})
 }
 
-// measureW gives each node a client and a worker.
-func measureW(t harness.T, nodes ...*harness.Node) {
-	var clients []*worker.Client
-	for _, node := range nodes {
-		clients = append(clients, harness.Dial(t, "default", node))
-		harness.Work(t, harness.Dial(t, "default", node), workload.NewWorker())
-	}
-	serverCPU := func() (total time.Duration) {
+// A rig is a server with a client and a worker at each of its nodes.
+type rig struct {
+	t       harness.T
+	clients []*worker.Client
+	cpu     func() time.Duration
+}
+
+func newRig(t harness.T, nodes ...*harness.Node) *rig {
+	r := &rig{t: t, cpu: func() (total time.Duration) {
 		for _, node := range nodes {
 			total += node.CPU()
 		}
 		return total
+	}}
+	for _, node := range nodes {
+		app := newShapeWorker()
+		app.OnStreamEnd = func(err error) { t.Errorf("a worker's stream ended: %v", err) }
+		r.clients = append(r.clients, harness.Dial(t, "default", node))
+		harness.Work(t, harness.Dial(t, "default", node), app)
 	}
-	run := func(inFlight int, span time.Duration) workload.Result {
-		load := workload.Start(t, workload.W, inFlight, clients...)
-		time.Sleep(span)
-		return load.Finish()
-	}
+	return r
+}
 
-	run(*inFlight, *duration/10) // Warms caches and connections.
-	before := serverCPU()
-	busy := run(*inFlight, *duration)
-	used := serverCPU() - before
-	report("orchestrations a second", "%.0f, with %d in flight", busy.Rate(), *inFlight)
+// run keeps jobs in flight for a time, and also returns the server's CPU for each, in milliseconds.
+func (r *rig) run(job workload.Job, inFlight int, span time.Duration) (workload.Result, float64) {
+	before := r.cpu()
+	load := workload.Start(r.t, job, inFlight, r.clients...)
+	time.Sleep(span)
+	result := load.Finish()
+	return result, (r.cpu() - before).Seconds() * 1000 / float64(len(result.Latencies))
+}
+
+// figures is the same as in bench/peers.
+type figures struct {
+	Rate, CPUMillis, AloneMillis float64
+}
+
+func (r *rig) measure(job workload.Job) (figures, workload.Result) {
+	r.run(job, min(*inFlight, 32), *duration/5) // Warms caches and connections.
+	busy, cpu := r.run(job, *inFlight, *duration)
+	alone, _ := r.run(job, 1, *duration/5)
+	return figures{busy.Rate(), cpu, alone.Percentile(50).Seconds() * 1000}, busy
+}
+
+func reportW(r *rig) {
+	f, busy := r.measure(workload.W)
+	report("orchestrations a second", "%.0f, with %d in flight", f.Rate, *inFlight)
 	report("latency", "p50 %s, p99 %s", ms(busy.Percentile(50)), ms(busy.Percentile(99)))
-	if used > 0 {
-		report("server CPU per orchestration", "%.2f ms", used.Seconds()*1000/float64(len(busy.Latencies)))
-	}
-	alone := run(1, *duration/5)
-	report("latency with one in flight", "p50 %s, p99 %s", ms(alone.Percentile(50)), ms(alone.Percentile(99)))
+	report("server CPU per orchestration", "%.2f ms", f.CPUMillis)
+	report("latency with one in flight", "p50 %.1f ms", f.AloneMillis)
 }
