@@ -18,7 +18,7 @@ const issue = async (subject, role) => (await cli("token", "create", subject, "-
 node.cliFlags = ["--token", await issue("ops", "contributor")];
 
 // With these two set, and nothing that outranks them or names a proxy, the credential asks the node and nobody else.
-for (const name of Object.keys(process.env).filter((name) => /^(AZURE|IDENTITY|MSI|IMDS)_|_PROXY$/i.test(name))) {
+for (const name of Object.keys(process.env).filter((key) => /^(AZURE|IDENTITY|MSI|IMDS)_|_PROXY$/i.test(key))) {
   delete process.env[name];
 }
 process.env.IDENTITY_ENDPOINT = `${node.url}/identity/token`;
