@@ -27,6 +27,7 @@ func init() {
 	register("rates-failover", scenario{about: "the same queues across SIGKILL of the allocator's node", run: func(t harness.T) {
 		measureRates(t, harness.StartCluster(t, 3), *rateSpan, true, 1, 20, 500)
 	}})
+	register("capacity", scenario{about: "the 2,000 work items a second of one capacity unit, on three nodes", slow: true, run: measureCapacity})
 	register("f17", scenario{about: "2 a second over 8 shards, for a minute", slow: true, run: func(t harness.T) {
 		measureRates(t, harness.StartCluster(t, 3, "--shards", "8"), time.Minute, false, 2)
 	}})
@@ -86,6 +87,24 @@ func measureRates(t harness.T, cluster *harness.Cluster, span time.Duration, kil
 	for _, l := range order {
 		l.report(t, began, span, !kill)
 	}
+}
+
+func measureCapacity(t harness.T) {
+	cluster, l := harness.StartCluster(t, 3), &line{label: "one unit", rate: 2000, instances: 32}
+	var mu sync.Mutex
+	stop := harness.Work(t, harness.Dial(t, "default", cluster.Nodes[0]), fanOutWorker(func(string) {
+		mu.Lock()
+		defer mu.Unlock()
+		l.arrivals = append(l.arrivals, time.Now())
+	}))
+	fillQueues(t, cluster.Nodes[0], map[string]*line{"held": l}, *duration+2*rateWarmUp)
+	_, err := cluster.Nodes[0].CLI("scheduler", "update", "default", "--capacity", "1")
+	harness.Check(t, err)
+	setQueue(t, cluster.Nodes[0], "held", 0, false)
+	began := time.Now().Add(rateWarmUp)
+	time.Sleep(rateWarmUp + *duration)
+	stop()
+	l.report(t, began, *duration, true)
 }
 
 // fanOutWorker's orchestrator takes a count and a queue, and schedules that many activities there.

@@ -37,6 +37,9 @@ type Hub struct {
 	queues    map[string]*storev1.TaskQueue
 }
 
+// ViewOf indexes a record that no node will supersede.
+func ViewOf(record *storev1.Catalog) *View { return newView(record) }
+
 func newView(record *storev1.Catalog) *View {
 	v := &View{Catalog: record, byPath: map[string]*Hub{}, byID: map[uint64]*Hub{}, superseded: make(chan struct{})}
 	for _, scheduler := range record.Schedulers {
