@@ -5,13 +5,8 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GO := CGO_ENABLED=0 go
 COMPOSE := docker compose --file deploy/compose.yaml
 
-<<<<<<< HEAD
 .PHONY: help run build test demo bench chaos interop generate check-generated
-.PHONY: lint lint-go lint-proto lint-js tool-versions image cluster cluster-down test-compose
-=======
-.PHONY: help run build test demo bench interop generate check-generated
 .PHONY: lint lint-go lint-proto lint-js tool-versions image cluster cluster-down test-compose dist test-dist
->>>>>>> 7af4ab2 (Add the image, a Compose cluster, Kubernetes manifests and release archives)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
