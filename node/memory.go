@@ -1,13 +1,22 @@
 package node
 
 import (
+	"context"
 	"log/slog"
+	"os"
 	"runtime/debug"
+	"runtime/metrics"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-const largestCache = 128 << 20
+const (
+	largestCache = 128 << 20
+	// The collector lets the heap grow by this much, or by half of what is live if that is more. Its default,
+	// as much as is live, collects a small heap too often and lets a large one, which is mostly cache, double.
+	headroomBytes = 128 << 20
+)
 
 // fitMemory has the collector keep within a container's limit, unless GOMEMLIMIT names another,
 // and returns how much the stores may cache.
@@ -16,4 +25,26 @@ func fitMemory(logger *slog.Logger) (cacheBytes int64) {
 		logger.Debug("found no memory limit", "cause", err)
 	}
 	return min(largestCache, debug.SetMemoryLimit(-1)/4)
+}
+
+// paceCollector keeps the headroom, unless GOGC says otherwise.
+func paceCollector(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	live, percent := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
+	for {
+		metrics.Read(live)
+		if wanted := min(max(100*headroomBytes/max(live[0].Value.Uint64(), 1), 50), 400); wanted != percent {
+			percent = wanted
+			debug.SetGCPercent(int(percent))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
 }

@@ -177,7 +177,7 @@ func (n *node) assemble() (err error) {
 		return err
 	}
 	usage.Count(n.gateway, n.meter)
-	n.duties = append(n.duties, n.meter.Run, n.dispatcher.Run, n.gateway.Run, n.backup.Run)
+	n.duties = append(n.duties, paceCollector, n.meter.Run, n.dispatcher.Run, n.gateway.Run, n.backup.Run)
 	n.assemblePubSub()
 	return nil
 }

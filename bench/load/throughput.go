@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/harness"
@@ -8,9 +9,13 @@ import (
 	"github.com/perdure-dev/perdure/bench/workload"
 )
 
+var profile = flag.String("profile", "", "write the server's CPU profile in scenario w to this file")
+
 func init() {
 	register("w", scenario{about: "three activities in sequence, on one node", run: func(t harness.T) {
-		reportW(newRig(t, harness.StartNode(t)))
+		node := harness.StartNode(t, "--cpu-profile", *profile)
+		t.Cleanup(node.Stop)
+		reportW(newRig(t, node))
 	}})
 	register("w-cluster", scenario{about: "three activities in sequence, on three nodes", slow: true, run: func(t harness.T) {
 		reportW(newRig(t, harness.StartCluster(t, 3).Nodes...))

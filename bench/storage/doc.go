@@ -1,2 +1,2 @@
-// Package storage tests what real nodes keep: backups, damaged and full disks, and the formats of earlier releases.
+// Package storage tests what real nodes keep: backups, damaged and full disks, floods, and the formats of earlier releases.
 package storage

@@ -43,6 +43,8 @@ func Dial(hub string, addrs []string, options ...grpc.DialOption) (*Client, erro
 	conn, err := grpc.NewClient("nodes:///"+addrs[0], append([]grpc.DialOption{
 		grpc.WithResolvers(fixed),
 		grpc.WithNoProxy(),
+		// Fixed windows spare both ends the pings that measure the bandwidth.
+		grpc.WithStaticStreamWindowSize(4 << 20), grpc.WithStaticConnWindowSize(16 << 20),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1.5, MaxDelay: 200 * time.Millisecond},

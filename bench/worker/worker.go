@@ -38,13 +38,21 @@ type Worker struct {
 func (w *Worker) Run(ctx context.Context, client *Client) error {
 	working, fail := context.WithCancelCause(ctx)
 	var items sync.WaitGroup
+	// Goroutines are kept for later items, since growing a new one's stack costs as much as the item.
+	idle := make(chan *dt.WorkItem)
 	for working.Err() == nil {
 		err := w.receive(working, client, func(item *dt.WorkItem) {
-			items.Go(func() {
-				if err := w.answer(working, client, item); err != nil {
-					fail(err)
-				}
-			})
+			select {
+			case idle <- item:
+			default:
+				items.Go(func() {
+					for ; item != nil; item = <-idle {
+						if err := w.answer(working, client, item); err != nil {
+							fail(err)
+						}
+					}
+				})
+			}
 		})
 		if working.Err() != nil {
 			break
@@ -58,6 +66,7 @@ func (w *Worker) Run(ctx context.Context, client *Client) error {
 		pause(working)
 	}
 	fail(nil)
+	close(idle)
 	items.Wait()
 	if cause := context.Cause(working); !errors.Is(cause, context.Cause(ctx)) {
 		return cause

@@ -39,10 +39,12 @@ type Reign struct {
 	wake, ended  chan struct{}
 }
 
-// Hooks let a reign's user act without being asked. Both are optional.
+// Hooks let a reign's user act without being asked. All are optional.
 type Hooks struct {
 	// Tick runs whenever the loop has done something, and returns how long the loop may then sleep.
 	Tick func() time.Duration
+	// Linger reports whether the open batch should wait for more. Tick must then wake the loop in time.
+	Linger func() bool
 	// Seal runs before the open batch may be sealed, to add writes that were held back.
 	Seal func()
 }
@@ -154,13 +156,14 @@ func (g *Reign) Run(ctx context.Context, hooks Hooks) error {
 		if hooks.Tick != nil {
 			alarm.Reset(hooks.Tick())
 		}
-		if g.sealed == nil && hooks.Seal != nil {
+		due := g.sealed == nil && (hooks.Linger == nil || !hooks.Linger())
+		if due && hooks.Seal != nil {
 			hooks.Seal()
 		}
 		if g.stored.err != nil {
 			return g.stored.err
 		}
-		if g.sealed == nil && !g.open.empty() {
+		if due && !g.open.empty() {
 			g.seal()
 		}
 	}

@@ -1,6 +1,10 @@
 package shard
 
-import "time"
+import (
+	"time"
+
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+)
 
 const (
 	cacheBytes = 32 << 20
@@ -56,4 +60,31 @@ func (c *cache) trim() {
 
 func (c *cache) rotate() {
 	*c = cache{young: map[actorKey]*resident{}, old: c.young, rotated: time.Now()}
+}
+
+const activityCacheBytes = 8 << 20
+
+// activityCache holds activities that were scheduled lately, by their numbers. When it is full it starts again.
+type activityCache struct {
+	byNumber map[uint64]cachedActivity
+	bytes    int
+}
+
+type cachedActivity struct {
+	*storev1.Activity
+	size int
+}
+
+func (c *activityCache) put(number uint64, activity *storev1.Activity, encodedSize int) {
+	if c.byNumber == nil || c.bytes > activityCacheBytes {
+		*c = activityCache{byNumber: map[uint64]cachedActivity{}}
+	}
+	c.drop(number)
+	c.byNumber[number] = cachedActivity{activity, encodedSize + 512}
+	c.bytes += encodedSize + 512
+}
+
+func (c *activityCache) drop(number uint64) {
+	c.bytes -= c.byNumber[number].size
+	delete(c.byNumber, number)
 }

@@ -66,8 +66,12 @@ func (r *resident) Schedule(request *pb.ActivityRequest) {
 	route := routeOf(r.hub.id, storev1.WorkKind_WORK_KIND_ACTIVITY, request.Name, version.GetValue(), request.Tags)
 	seq := r.l.nextSeq()
 	ticket, ln := r.l.enqueue(r.hub, route, &storev1.WorkRef{Id: r.id, Activity: seq})
-	r.l.g.Save(numbered(r.hub.keys.activities(r.id), seq), &storev1.Activity{Request: request, Route: ln.route, Ticket: ticket, InstanceCreated: s.Created})
+	r.l.saveActivity(r.hub, r.id, seq, &storev1.Activity{Request: request, Route: ln.route, Ticket: ticket, InstanceCreated: s.Created})
 	r.stored.Activities++
+}
+
+func (l *leader) saveActivity(h *hub, id string, seq uint64, activity *storev1.Activity) {
+	l.activities.put(seq, activity, l.g.Save(numbered(h.keys.activities(id), seq), activity))
 }
 
 func (r *resident) CancelActivities() {
@@ -96,6 +100,7 @@ func (r *resident) activities() iter.Seq2[uint64, *storev1.Activity] {
 func (r *resident) dropActivity(seq uint64, activity *storev1.Activity) {
 	r.l.withdraw(r.hub, activity.Ticket)
 	r.l.g.Delete(numbered(r.hub.keys.activities(r.id), seq))
+	r.l.activities.drop(seq)
 	r.stored.Activities--
 }
 

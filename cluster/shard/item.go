@@ -37,6 +37,7 @@ func (l *leader) encodeItem(w work, token *peerv1.Token, route *storev1.Route, s
 	case storev1.WorkKind_WORK_KIND_ENTITY:
 		item.Request = &pb.WorkItem_EntityRequestV2{EntityRequestV2: w.actor.batch(token)}
 	default:
+		l.batch.turnHandedOut = true
 		return w.actor.encodeTurn(token, route.Large, streamsHistory)
 	}
 	encoded, err := proto.Marshal(item)

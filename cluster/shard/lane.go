@@ -170,6 +170,9 @@ func (l *leader) find(h *hub, ref *storev1.WorkRef) work {
 	if ref.Activity == 0 {
 		return work{ref: ref, actor: l.load(h, ref.Id)}
 	}
+	if cached, ok := l.activities.byNumber[ref.Activity]; ok {
+		return work{ref: ref, activity: cached.Activity}
+	}
 	if stored := new(storev1.Activity); replica.Load(l.g, numbered(h.keys.activities(ref.Id), ref.Activity), stored) {
 		return work{ref: ref, activity: stored}
 	}
@@ -191,7 +194,7 @@ func (l *leader) setTicket(h *hub, w work, ticket *storev1.Ticket) {
 		return
 	}
 	w.activity.Ticket = ticket
-	l.g.Save(numbered(h.keys.activities(w.ref.Id), w.ref.Activity), w.activity)
+	l.saveActivity(h, w.ref.Id, w.ref.Activity, w.activity)
 }
 
 // requeue puts work, which is in no lane, at the back of its own.

@@ -41,22 +41,44 @@ type leader struct {
 	// unripe says that something waits for appliedSeq to rise.
 	unripe bool
 
-	hubs      map[uint64]*hub
-	cache     cache
-	unsaved   unsaved
-	local     []*storev1.Envelope
-	outboxes  map[uint32]*outbox
-	holds     map[*hold]bool
-	waiters   waiters
-	receipts  receipts
-	dispatch  dispatch
-	door      door
-	chunks    map[uint64]*chunks
-	nextTimer int64
-	nextSweep time.Time
+	hubs       map[uint64]*hub
+	cache      cache
+	activities activityCache
+	batch      batchPace
+	unsaved    unsaved
+	local      []*storev1.Envelope
+	outboxes   map[uint32]*outbox
+	holds      map[*hold]bool
+	waiters    waiters
+	receipts   receipts
+	dispatch   dispatch
+	door       door
+	chunks     map[uint64]*chunks
+	nextTimer  int64
+	nextSweep  time.Time
 	// purging says that retention has a backlog, of which each batch takes a share.
 	purging bool
 	diskLow bool
+}
+
+// batchPace saves a commit at each step of an orchestration on a quiet shard. An activity's result that is alone in
+// its batch waits a moment for the answer to the turn that it prompted, and the two are committed together.
+type batchPace struct {
+	requests      int
+	turnHandedOut bool
+	until         time.Time
+}
+
+const lingerTime = time.Millisecond
+
+func (p *batchPace) note(activityResult bool) {
+	if p.requests++; activityResult && p.requests == 1 {
+		p.until = time.Now().Add(lingerTime)
+	}
+}
+
+func (p *batchPace) lingers() bool {
+	return p.requests == 1 && p.turnHandedOut && time.Now().Before(p.until)
 }
 
 // unsaved lists what has changed in memory, and is written once when the batch is sealed.
@@ -149,6 +171,9 @@ func (l *leader) tick() time.Duration {
 	if expiry := l.dispatch.nextExpiry; !expiry.IsZero() {
 		sleep = min(sleep, expiry.Sub(now))
 	}
+	if l.batch.lingers() {
+		sleep = min(sleep, l.batch.until.Sub(now))
+	}
 	return sleep
 }
 
@@ -163,6 +188,7 @@ func (l *leader) sweep(now time.Time) {
 }
 
 func (l *leader) seal() {
+	l.batch = batchPace{}
 	if l.purging {
 		l.purging = l.purgeExpired()
 	}

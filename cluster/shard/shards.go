@@ -122,5 +122,5 @@ func (s *Shards) lead(ctx context.Context, g *replica.Reign) error {
 			s.leaders.Store(l.number, l)
 		}
 	})
-	return g.Run(ctx, replica.Hooks{Tick: l.tick, Seal: l.seal})
+	return g.Run(ctx, replica.Hooks{Tick: l.tick, Linger: l.batch.lingers, Seal: l.seal})
 }

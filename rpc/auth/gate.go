@@ -19,6 +19,7 @@ import (
 
 const (
 	maxTokenBytes = 16 << 10
+	watchDelay    = 500 * time.Millisecond
 	cachedTokens  = 4096
 )
 
@@ -88,9 +89,8 @@ func (g *Gate) watch(ctx context.Context, caller Caller, action Action, scope Sc
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	// Most waits are over too soon to be worth a goroutine.
+	watcher := time.AfterFunc(watchDelay, func() {
 		for {
 			select {
 			case <-ctx.Done():
@@ -102,8 +102,8 @@ func (g *Gate) watch(ctx context.Context, caller Caller, action Action, scope Sc
 				}
 			}
 		}
-	}()
-	return WithIdentity(ctx, who), func() { cancel(nil); <-stopped }, nil
+	})
+	return WithIdentity(ctx, who), func() { cancel(nil); watcher.Stop() }, nil
 }
 
 func (g *Gate) permit(view *catalog.View, who *Identity, caller Caller, action Action, scope Scope) error {
