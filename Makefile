@@ -23,8 +23,12 @@ test: ## Run the Go tests, with the race detector where a C compiler is installe
 demo: ## Run a few orchestrations on a scratch node
 	$(GO) run ./bench/demo $(ARGS)
 
-bench: ## Measure throughput, latency and server CPU
+bench: bin/peers ## Measure throughput, latency and server CPU, beside other servers; ARGS=-h lists the scenarios
 	$(GO) run ./bench/load $(ARGS)
+
+# Restate comes from npm, where there is one. Temporal is raced if `temporal` is on the PATH.
+bin/peers: $(wildcard bench/peers/*.go bench/peers/go.mod bench/peers/package.json)
+	cd bench/peers && $(GO) build -o ../../$@ . && if command -v npm >/dev/null; then npm install --no-package-lock --ignore-scripts; fi
 
 chaos: ## Run clusters through seeded faults and check the guarantees (Linux)
 	$(GO) run ./bench/chaos $(ARGS)

@@ -62,7 +62,7 @@ func (n *node) newServer() (*server, error) {
 	s.grpc = grpc.NewServer(
 		grpc.ForceServerCodecV2(port.Codec{}), grpc.UnknownServiceHandler(port.Bridge(s.http.Handler)),
 		grpc.MaxRecvMsgSize(taskhub.MaxRequestBytes), grpc.MaxConcurrentStreams(streamsPerConnection), grpc.MaxHeaderListSize(64<<10),
-		grpc.StaticStreamWindowSize(256<<10), grpc.StaticConnWindowSize(16<<20), grpc.NumStreamWorkers(streamWorkers),
+		grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(16<<20), grpc.NumStreamWorkers(streamWorkers),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingPatience}),
 	)

@@ -62,7 +62,7 @@ func serveCeiling() error {
 		return err
 	}
 	c := &ceiling{items: make(chan *dt.WorkItem, 1<<16)}
-	server := grpc.NewServer(grpc.StaticStreamWindowSize(256<<10), grpc.StaticConnWindowSize(16<<20), grpc.NumStreamWorkers(512))
+	server := grpc.NewServer(grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(16<<20), grpc.NumStreamWorkers(512))
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: "TaskHubSidecarService", Streams: []grpc.StreamDesc{
 		unary("StartInstance", c.start), unary("WaitForInstanceCompletion", c.wait),
 		unary("CompleteOrchestratorTask", c.completeTurn), unary("CompleteActivityTask", c.completeActivity),

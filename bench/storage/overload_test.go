@@ -13,7 +13,7 @@ import (
 )
 
 func TestAFloodOfStartsIsShedAndTheNodeRecovers(t *testing.T) {
-	cases.Flood(t, harness.StartNode(t), "default", 200, 1<<20, func() bool { return true })
+	cases.Flood(t, harness.StartNode(t), "default", 100, 1<<20, func() bool { return true })
 }
 
 func TestTheLargestTurnCommitsOnThreeNodes(t *testing.T) {

@@ -60,6 +60,10 @@ func (e *grpcExchange) receive(ctx context.Context, into any) (err error) {
 	case <-ctx.Done():
 		return fault.Unavailable.Errorf("the request was not read in time")
 	}
+	// A message that would be refused is not worth reading.
+	if err := e.service.load.charge(e.call, 0); err != nil {
+		return err
+	}
 	unread := e.stream.RecvMsg(func(encoded []byte) {
 		if len(encoded) > e.method.maxBytes() {
 			err = fault.Exhausted.Errorf("the request is %d bytes and the limit is %d; a payload may be 1 MiB", len(encoded), e.method.maxBytes())

@@ -10,7 +10,7 @@ import (
 // What a node takes on at once. Past either, it refuses at once rather than queueing.
 const (
 	maxCalls     = 8192
-	maxCallBytes = 64 << 20
+	maxCallBytes = 32 << 20
 	// Waits and streams are counted apart, since they cost little and last long.
 	maxLastingCalls = 100_000
 )
@@ -41,7 +41,7 @@ func (l *load) enter(c *call, t traits) error {
 func (l *load) charge(c *call, bytes int) error {
 	limit := int64(maxCallBytes)
 	if c.allowance == &l.results {
-		limit *= 4
+		limit *= 8
 	}
 	total := c.allowance.bytes.Add(int64(bytes))
 	if own := c.bytes.Add(int64(bytes)); total-own > limit {
