@@ -25,7 +25,11 @@ func dial(t harness.T, hub string, nodes ...*harness.Node) *worker.Client {
 		grpc.WithUnaryInterceptor(func(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
-			return invoke(ctx, method, request, response, conn, options...)
+			err := invoke(ctx, method, request, response, conn, options...)
+			if worker.IsOutage(err) {
+				time.Sleep(100 * time.Millisecond) // Or the retries take the processor from a node that is recovering.
+			}
+			return err
 		}))
 	harness.Check(t, err)
 	t.Cleanup(func() { harness.Check(t, client.Close()) })

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -54,14 +56,16 @@ func farSocket(conn net.Conn) (inode uint32, open bool) {
 	return inode, inode != 0
 }
 
-// holds reports whether a process has a socket open.
-func holds(pid int, inode uint32) bool {
-	dir, want := fmt.Sprintf("/proc/%d/fd/", pid), fmt.Sprintf("socket:[%d]", inode)
-	descriptors, _ := os.ReadDir(dir) // A process that has gone holds nothing.
+// sockets returns the inodes of those that a process has open.
+func sockets(pid int) (inodes []uint32) {
+	dir := fmt.Sprintf("/proc/%d/fd/", pid)
+	descriptors, _ := os.ReadDir(dir) // A process that has gone has none.
 	for _, descriptor := range descriptors {
-		if target, _ := os.Readlink(dir + descriptor.Name()); target == want {
-			return true
+		target, _ := os.Readlink(dir + descriptor.Name())
+		if number, isSocket := strings.CutPrefix(target, "socket:["); isSocket {
+			inode, _ := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 32)
+			inodes = append(inodes, uint32(inode))
 		}
 	}
-	return false
+	return inodes
 }

@@ -7,4 +7,4 @@ import "net"
 // Elsewhere no connection's maker is known, so none is relayed.
 func farSocket(net.Conn) (inode uint32, open bool) { return 0, false }
 
-func holds(int, uint32) bool { return false }
+func sockets(int) []uint32 { return nil }

@@ -46,9 +46,10 @@ func (r Rule) String() string {
 
 // Network is a set of hosts and the rules in force among them.
 type Network struct {
-	ctx   context.Context
-	stop  context.CancelFunc
-	tasks sync.WaitGroup
+	ctx    context.Context
+	stop   context.CancelFunc
+	tasks  sync.WaitGroup
+	census census
 
 	mu    sync.Mutex
 	hosts []*Host
@@ -156,16 +157,10 @@ func (n *Network) condition(r route) (delay time.Duration, cut <-chan struct{}) 
 	return delay, cut
 }
 
-func (n *Network) find(match func(*Host) bool) *Host {
+func (n *Network) allHosts() []*Host {
 	n.mu.Lock()
-	hosts := n.hosts
-	n.mu.Unlock()
-	for _, host := range hosts {
-		if match(host) {
-			return host
-		}
-	}
-	return nil
+	defer n.mu.Unlock()
+	return n.hosts
 }
 
 // sleep reports whether ctx outlasted the time.

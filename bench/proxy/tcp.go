@@ -66,21 +66,6 @@ func (n *Network) relay(in net.Conn, callee *Host, traffic Traffic, target strin
 	pumps.Wait()
 }
 
-// caller returns the host that made a connection, or nil if its process has gone.
-func (n *Network) caller(conn net.Conn) *Host {
-	// A new process may connect before SetProcess has been called for it.
-	for range 20 {
-		socket, open := farSocket(conn)
-		if !open {
-			return nil
-		}
-		if host := n.find(func(h *Host) bool { return holds(int(h.pid.Load()), socket) }); host != nil || !sleep(n.ctx, 10*time.Millisecond) {
-			return host
-		}
-	}
-	return nil
-}
-
 // pump copies one direction of a link, and ends the link when that has ended and all has been delivered.
 func (n *Network) pump(ctx context.Context, r route, from, to net.Conn, sever func()) {
 	type chunk struct {

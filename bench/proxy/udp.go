@@ -29,8 +29,10 @@ func (n *Network) relayPackets(to *Host, target string) (err error) {
 			if err != nil {
 				return
 			}
-			if from := n.find(func(h *Host) bool { return h.gossip.target.Port() == source.Port() }); from != nil {
-				n.forward(from, to, bytes.Clone(buffer[:size]))
+			for _, from := range n.allHosts() {
+				if from.gossip.target.Port() == source.Port() {
+					n.forward(from, to, bytes.Clone(buffer[:size]))
+				}
 			}
 		}
 	})
