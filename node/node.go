@@ -27,7 +27,9 @@ import (
 	"github.com/perdure-dev/perdure/cluster/quota"
 	"github.com/perdure-dev/perdure/cluster/replica"
 	"github.com/perdure-dev/perdure/cluster/shard"
+	"github.com/perdure-dev/perdure/cluster/traffic"
 	"github.com/perdure-dev/perdure/cluster/usage"
+	"github.com/perdure-dev/perdure/node/telemetry"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 	"github.com/perdure-dev/perdure/rpc/auth"
 	"github.com/perdure-dev/perdure/rpc/pubsub"
@@ -54,6 +56,8 @@ type node struct {
 	backup     *backup.Service
 	gate       *auth.Gate
 	pubSub     *pubsub.Server
+	traffic    *traffic.Counter
+	telemetry  *telemetry.Telemetry
 
 	// duties run from when the catalog has caught up until the node has drained. They are ended last to first.
 	duties []func(context.Context)
@@ -98,6 +102,10 @@ func Run(ctx context.Context, settings *Settings, logger *slog.Logger) (err erro
 		return err
 	}
 	defer func() { err = errors.Join(err, n.disassemble()) }()
+	if err := n.startTelemetry(ctx); err != nil {
+		return err
+	}
+	defer n.telemetry.Close()
 	server, err := n.newServer()
 	if err != nil {
 		return err

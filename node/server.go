@@ -45,10 +45,11 @@ type server struct {
 
 func (n *node) newServer() (*server, error) {
 	mux := http.NewServeMux()
-	tasks := &taskhub.Service{Gateway: n.gateway, Gate: n.gate, Serving: n.serving, Closing: n.closing}
+	tasks := &taskhub.Service{Gateway: n.gateway, Gate: n.gate, Serving: n.serving, Closing: n.closing, Observe: n.telemetry.Observe}
 	tasks.Mount(mux)
 	n.mountPubSubManagement(mux, n.mountManagement(mux))
 	n.mountProbes(mux)
+	mux.HandleFunc("GET /metrics", n.serveMetrics)
 
 	s := &server{tls: n.credentials.tls, http: &http.Server{
 		Handler: n.guarded(mux), Protocols: new(http.Protocols),

@@ -51,7 +51,7 @@ func CLI(t T, args ...string) (string, error) {
 // environment is this process's, without the settings that a developer may have exported for a node of their own.
 func environment() []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "PERDURE_") || strings.HasPrefix(entry, "DTS_")
+		return strings.HasPrefix(entry, "PERDURE_") || strings.HasPrefix(entry, "DTS_") || strings.HasPrefix(entry, "OTEL_")
 	})
 	return append(inherited, "GORACE=atexit_sleep_ms=0")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/dispatch"
 	"github.com/perdure-dev/perdure/cluster/shard"
+	pb "github.com/perdure-dev/perdure/proto/durabletask"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -26,6 +27,8 @@ type Gateway struct {
 	BytesPerUnit uint64
 	// OnStart, if set, is told of each start that was charged or refused for capacity. It must not block.
 	OnStart func(hub *catalog.Hub, refused bool)
+	// OnTrace, if set, is given the trace of a start, which SDKs send in the request and not in a header.
+	OnTrace func(ctx context.Context, id string, parent *pb.TraceContext)
 
 	storage     storage
 	undelivered chan *peerv1.Token

@@ -34,6 +34,9 @@ func (g *Gateway) Start(ctx context.Context, hub *catalog.Hub, req *pb.CreateIns
 	if err := limit.First(limit.InstanceID(id), limit.Start(start.Event), checkReuse(start.Reuse)); err != nil {
 		return nil, err
 	}
+	if g.OnTrace != nil {
+		g.OnTrace(ctx, id, req.ParentTraceContext)
+	}
 	if err := g.admitStart(ctx, hub); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/perdure-dev/perdure/cluster/gateway"
 	"github.com/perdure-dev/perdure/cluster/metering"
 	"github.com/perdure-dev/perdure/cluster/placement"
+	"github.com/perdure-dev/perdure/cluster/traffic"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	"github.com/perdure-dev/perdure/rpc/auth"
 )
@@ -27,6 +28,7 @@ type Service struct {
 	Gateway *gateway.Gateway
 	Backups *backup.Service
 	Placer  *placement.Placer
+	Traffic *traffic.Counter
 	// Waiting says why this node takes no requests, or is empty.
 	Waiting func() string
 

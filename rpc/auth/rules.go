@@ -53,11 +53,13 @@ var rules = map[string]Action{
 	admin + "ListSchedulers": Identify,
 	admin + "ListHubs":       Identify,
 
-	admin + "GetScheduler": Observe,
-	admin + "GetHub":       Observe,
-	admin + "GetBacklog":   Observe,
-	admin + "ListWorkers":  Observe,
-	admin + "GetTaskUsage": Observe,
+	admin + "GetScheduler":  Observe,
+	admin + "GetHub":        Observe,
+	admin + "GetBacklog":    Observe,
+	admin + "ListWorkers":   Observe,
+	admin + "GetQueueRates": Observe,
+	admin + "GetLoad":       Observe,
+	admin + "GetTaskUsage":  Observe,
 
 	admin + "SetScheduler":    Manage,
 	admin + "DeleteScheduler": Manage,
@@ -91,6 +93,7 @@ var rules = map[string]Action{
 	pubSub + "DeletePubSub":        Manage,
 	pubSub + "GetPubSubKeys":       Manage,
 	pubSub + "RegeneratePubSubKey": Manage,
+	pubSub + "GetTraceToken":       Manage,
 	pubSub + "RecordPubSubUsage":   Manage,
 	pubSub + "UpdatePrices":        Manage,
 }

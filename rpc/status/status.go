@@ -35,6 +35,9 @@ var codes = map[fault.Kind]struct {
 // HTTP returns the HTTP status of an error.
 func HTTP(err error) int { return codes[fault.From(err).Kind].http }
 
+// Code returns the gRPC code of an error.
+func Code(err error) connect.Code { return codes[fault.From(err).Kind].rpc }
+
 // RPC returns the status of an error that ended a call, with any hint of when to retry in its metadata.
 // It never says CANCELLED, on which some workers stop for good.
 func RPC(ctx context.Context, err error) *connect.Error {

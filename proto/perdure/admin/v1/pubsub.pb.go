@@ -1165,6 +1165,95 @@ func (*RegeneratePubSubKeyResponse) Descriptor() ([]byte, []int) {
 	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{17}
 }
 
+type GetTraceTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTraceTokenRequest) Reset() {
+	*x = GetTraceTokenRequest{}
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTraceTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTraceTokenRequest) ProtoMessage() {}
+
+func (x *GetTraceTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTraceTokenRequest.ProtoReflect.Descriptor instead.
+func (*GetTraceTokenRequest) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetTraceTokenRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetTraceTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For the instance's /livetrace, within a minute.
+	Token         string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTraceTokenResponse) Reset() {
+	*x = GetTraceTokenResponse{}
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTraceTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTraceTokenResponse) ProtoMessage() {}
+
+func (x *GetTraceTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTraceTokenResponse.ProtoReflect.Descriptor instead.
+func (*GetTraceTokenResponse) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetTraceTokenResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
 type GetPubSubUsageRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1177,7 +1266,7 @@ type GetPubSubUsageRequest struct {
 
 func (x *GetPubSubUsageRequest) Reset() {
 	*x = GetPubSubUsageRequest{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[18]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1189,7 +1278,7 @@ func (x *GetPubSubUsageRequest) String() string {
 func (*GetPubSubUsageRequest) ProtoMessage() {}
 
 func (x *GetPubSubUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[18]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1202,7 +1291,7 @@ func (x *GetPubSubUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPubSubUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetPubSubUsageRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{18}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetPubSubUsageRequest) GetName() string {
@@ -1236,7 +1325,7 @@ type GetPubSubUsageResponse struct {
 
 func (x *GetPubSubUsageResponse) Reset() {
 	*x = GetPubSubUsageResponse{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[19]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1337,7 @@ func (x *GetPubSubUsageResponse) String() string {
 func (*GetPubSubUsageResponse) ProtoMessage() {}
 
 func (x *GetPubSubUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[19]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1350,7 @@ func (x *GetPubSubUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPubSubUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetPubSubUsageResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{19}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetPubSubUsageResponse) GetDays() []*PubSubUsage {
@@ -1299,7 +1388,7 @@ type PubSubUsage struct {
 
 func (x *PubSubUsage) Reset() {
 	*x = PubSubUsage{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[20]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1400,7 @@ func (x *PubSubUsage) String() string {
 func (*PubSubUsage) ProtoMessage() {}
 
 func (x *PubSubUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[20]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1413,7 @@ func (x *PubSubUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PubSubUsage.ProtoReflect.Descriptor instead.
 func (*PubSubUsage) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{20}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PubSubUsage) GetDay() string {
@@ -1417,7 +1506,7 @@ type BillItem struct {
 
 func (x *BillItem) Reset() {
 	*x = BillItem{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[21]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1518,7 @@ func (x *BillItem) String() string {
 func (*BillItem) ProtoMessage() {}
 
 func (x *BillItem) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[21]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1531,7 @@ func (x *BillItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BillItem.ProtoReflect.Descriptor instead.
 func (*BillItem) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{21}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BillItem) GetItem() string {
@@ -1484,7 +1573,7 @@ type RecordPubSubUsageRequest struct {
 
 func (x *RecordPubSubUsageRequest) Reset() {
 	*x = RecordPubSubUsageRequest{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[22]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +1585,7 @@ func (x *RecordPubSubUsageRequest) String() string {
 func (*RecordPubSubUsageRequest) ProtoMessage() {}
 
 func (x *RecordPubSubUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[22]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,7 +1598,7 @@ func (x *RecordPubSubUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordPubSubUsageRequest.ProtoReflect.Descriptor instead.
 func (*RecordPubSubUsageRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{22}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RecordPubSubUsageRequest) GetName() string {
@@ -1541,7 +1630,7 @@ type UsageRecord struct {
 
 func (x *UsageRecord) Reset() {
 	*x = UsageRecord{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[23]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1642,7 @@ func (x *UsageRecord) String() string {
 func (*UsageRecord) ProtoMessage() {}
 
 func (x *UsageRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[23]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1655,7 @@ func (x *UsageRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRecord.ProtoReflect.Descriptor instead.
 func (*UsageRecord) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{23}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UsageRecord) GetId() string {
@@ -1614,7 +1703,7 @@ type RecordPubSubUsageResponse struct {
 
 func (x *RecordPubSubUsageResponse) Reset() {
 	*x = RecordPubSubUsageResponse{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[24]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1715,7 @@ func (x *RecordPubSubUsageResponse) String() string {
 func (*RecordPubSubUsageResponse) ProtoMessage() {}
 
 func (x *RecordPubSubUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[24]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1728,7 @@ func (x *RecordPubSubUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordPubSubUsageResponse.ProtoReflect.Descriptor instead.
 func (*RecordPubSubUsageResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{24}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RecordPubSubUsageResponse) GetRecorded() uint32 {
@@ -1664,7 +1753,7 @@ type GetPricesRequest struct {
 
 func (x *GetPricesRequest) Reset() {
 	*x = GetPricesRequest{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[25]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1765,7 @@ func (x *GetPricesRequest) String() string {
 func (*GetPricesRequest) ProtoMessage() {}
 
 func (x *GetPricesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[25]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1778,7 @@ func (x *GetPricesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPricesRequest.ProtoReflect.Descriptor instead.
 func (*GetPricesRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{25}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{27}
 }
 
 type GetPricesResponse struct {
@@ -1701,7 +1790,7 @@ type GetPricesResponse struct {
 
 func (x *GetPricesResponse) Reset() {
 	*x = GetPricesResponse{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[26]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1713,7 +1802,7 @@ func (x *GetPricesResponse) String() string {
 func (*GetPricesResponse) ProtoMessage() {}
 
 func (x *GetPricesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[26]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1726,7 +1815,7 @@ func (x *GetPricesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPricesResponse.ProtoReflect.Descriptor instead.
 func (*GetPricesResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{26}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetPricesResponse) GetTable() *v1.PriceTable {
@@ -1745,7 +1834,7 @@ type UpdatePricesRequest struct {
 
 func (x *UpdatePricesRequest) Reset() {
 	*x = UpdatePricesRequest{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[27]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +1846,7 @@ func (x *UpdatePricesRequest) String() string {
 func (*UpdatePricesRequest) ProtoMessage() {}
 
 func (x *UpdatePricesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[27]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1859,7 @@ func (x *UpdatePricesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePricesRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePricesRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{27}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *UpdatePricesRequest) GetTable() *v1.PriceTable {
@@ -1789,7 +1878,7 @@ type UpdatePricesResponse struct {
 
 func (x *UpdatePricesResponse) Reset() {
 	*x = UpdatePricesResponse{}
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[28]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +1890,7 @@ func (x *UpdatePricesResponse) String() string {
 func (*UpdatePricesResponse) ProtoMessage() {}
 
 func (x *UpdatePricesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[28]
+	mi := &file_perdure_admin_v1_pubsub_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +1903,7 @@ func (x *UpdatePricesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePricesResponse.ProtoReflect.Descriptor instead.
 func (*UpdatePricesResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{28}
+	return file_perdure_admin_v1_pubsub_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *UpdatePricesResponse) GetTable() *v1.PriceTable {
@@ -1899,7 +1988,11 @@ const file_perdure_admin_v1_pubsub_proto_rawDesc = "" +
 	"\x1aRegeneratePubSubKeyRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tsecondary\x18\x02 \x01(\bR\tsecondary\"\x1d\n" +
-	"\x1bRegeneratePubSubKeyResponse\"O\n" +
+	"\x1bRegeneratePubSubKeyResponse\"*\n" +
+	"\x14GetTraceTokenRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"-\n" +
+	"\x15GetTraceTokenResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"O\n" +
 	"\x15GetPubSubUsageRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -1945,7 +2038,7 @@ const file_perdure_admin_v1_pubsub_proto_rawDesc = "" +
 	"\x13UpdatePricesRequest\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.perdure.pubsub.v1.PriceTableR\x05table\"K\n" +
 	"\x14UpdatePricesResponse\x123\n" +
-	"\x05table\x18\x01 \x01(\v2\x1d.perdure.pubsub.v1.PriceTableR\x05table2\xbc\b\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.perdure.pubsub.v1.PriceTableR\x05table2\x9e\t\n" +
 	"\rPubSubService\x12]\n" +
 	"\fCreatePubSub\x12%.perdure.admin.v1.CreatePubSubRequest\x1a&.perdure.admin.v1.CreatePubSubResponse\x12T\n" +
 	"\tGetPubSub\x12\".perdure.admin.v1.GetPubSubRequest\x1a#.perdure.admin.v1.GetPubSubResponse\x12Z\n" +
@@ -1953,7 +2046,8 @@ const file_perdure_admin_v1_pubsub_proto_rawDesc = "" +
 	"\fUpdatePubSub\x12%.perdure.admin.v1.UpdatePubSubRequest\x1a&.perdure.admin.v1.UpdatePubSubResponse\x12]\n" +
 	"\fDeletePubSub\x12%.perdure.admin.v1.DeletePubSubRequest\x1a&.perdure.admin.v1.DeletePubSubResponse\x12`\n" +
 	"\rGetPubSubKeys\x12&.perdure.admin.v1.GetPubSubKeysRequest\x1a'.perdure.admin.v1.GetPubSubKeysResponse\x12r\n" +
-	"\x13RegeneratePubSubKey\x12,.perdure.admin.v1.RegeneratePubSubKeyRequest\x1a-.perdure.admin.v1.RegeneratePubSubKeyResponse\x12c\n" +
+	"\x13RegeneratePubSubKey\x12,.perdure.admin.v1.RegeneratePubSubKeyRequest\x1a-.perdure.admin.v1.RegeneratePubSubKeyResponse\x12`\n" +
+	"\rGetTraceToken\x12&.perdure.admin.v1.GetTraceTokenRequest\x1a'.perdure.admin.v1.GetTraceTokenResponse\x12c\n" +
 	"\x0eGetPubSubUsage\x12'.perdure.admin.v1.GetPubSubUsageRequest\x1a(.perdure.admin.v1.GetPubSubUsageResponse\x12l\n" +
 	"\x11RecordPubSubUsage\x12*.perdure.admin.v1.RecordPubSubUsageRequest\x1a+.perdure.admin.v1.RecordPubSubUsageResponse\x12T\n" +
 	"\tGetPrices\x12\".perdure.admin.v1.GetPricesRequest\x1a#.perdure.admin.v1.GetPricesResponse\x12]\n" +
@@ -1971,7 +2065,7 @@ func file_perdure_admin_v1_pubsub_proto_rawDescGZIP() []byte {
 	return file_perdure_admin_v1_pubsub_proto_rawDescData
 }
 
-var file_perdure_admin_v1_pubsub_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_perdure_admin_v1_pubsub_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_perdure_admin_v1_pubsub_proto_goTypes = []any{
 	(*PubSub)(nil),                      // 0: perdure.admin.v1.PubSub
 	(*PubSubReplica)(nil),               // 1: perdure.admin.v1.PubSubReplica
@@ -1991,55 +2085,57 @@ var file_perdure_admin_v1_pubsub_proto_goTypes = []any{
 	(*GetPubSubKeysResponse)(nil),       // 15: perdure.admin.v1.GetPubSubKeysResponse
 	(*RegeneratePubSubKeyRequest)(nil),  // 16: perdure.admin.v1.RegeneratePubSubKeyRequest
 	(*RegeneratePubSubKeyResponse)(nil), // 17: perdure.admin.v1.RegeneratePubSubKeyResponse
-	(*GetPubSubUsageRequest)(nil),       // 18: perdure.admin.v1.GetPubSubUsageRequest
-	(*GetPubSubUsageResponse)(nil),      // 19: perdure.admin.v1.GetPubSubUsageResponse
-	(*PubSubUsage)(nil),                 // 20: perdure.admin.v1.PubSubUsage
-	(*BillItem)(nil),                    // 21: perdure.admin.v1.BillItem
-	(*RecordPubSubUsageRequest)(nil),    // 22: perdure.admin.v1.RecordPubSubUsageRequest
-	(*UsageRecord)(nil),                 // 23: perdure.admin.v1.UsageRecord
-	(*RecordPubSubUsageResponse)(nil),   // 24: perdure.admin.v1.RecordPubSubUsageResponse
-	(*GetPricesRequest)(nil),            // 25: perdure.admin.v1.GetPricesRequest
-	(*GetPricesResponse)(nil),           // 26: perdure.admin.v1.GetPricesResponse
-	(*UpdatePricesRequest)(nil),         // 27: perdure.admin.v1.UpdatePricesRequest
-	(*UpdatePricesResponse)(nil),        // 28: perdure.admin.v1.UpdatePricesResponse
-	(*v1.HubSettings)(nil),              // 29: perdure.pubsub.v1.HubSettings
-	(*v1.LiveTrace)(nil),                // 30: perdure.pubsub.v1.LiveTrace
-	(*v1.Origin)(nil),                   // 31: perdure.pubsub.v1.Origin
-	(*v1.Capacity)(nil),                 // 32: perdure.pubsub.v1.Capacity
-	(v1.Tier)(0),                        // 33: perdure.pubsub.v1.Tier
-	(*v1.Schedule)(nil),                 // 34: perdure.pubsub.v1.Schedule
-	(*v1.LoadRule)(nil),                 // 35: perdure.pubsub.v1.LoadRule
-	(*timestamppb.Timestamp)(nil),       // 36: google.protobuf.Timestamp
-	(*v1.PriceTable)(nil),               // 37: perdure.pubsub.v1.PriceTable
+	(*GetTraceTokenRequest)(nil),        // 18: perdure.admin.v1.GetTraceTokenRequest
+	(*GetTraceTokenResponse)(nil),       // 19: perdure.admin.v1.GetTraceTokenResponse
+	(*GetPubSubUsageRequest)(nil),       // 20: perdure.admin.v1.GetPubSubUsageRequest
+	(*GetPubSubUsageResponse)(nil),      // 21: perdure.admin.v1.GetPubSubUsageResponse
+	(*PubSubUsage)(nil),                 // 22: perdure.admin.v1.PubSubUsage
+	(*BillItem)(nil),                    // 23: perdure.admin.v1.BillItem
+	(*RecordPubSubUsageRequest)(nil),    // 24: perdure.admin.v1.RecordPubSubUsageRequest
+	(*UsageRecord)(nil),                 // 25: perdure.admin.v1.UsageRecord
+	(*RecordPubSubUsageResponse)(nil),   // 26: perdure.admin.v1.RecordPubSubUsageResponse
+	(*GetPricesRequest)(nil),            // 27: perdure.admin.v1.GetPricesRequest
+	(*GetPricesResponse)(nil),           // 28: perdure.admin.v1.GetPricesResponse
+	(*UpdatePricesRequest)(nil),         // 29: perdure.admin.v1.UpdatePricesRequest
+	(*UpdatePricesResponse)(nil),        // 30: perdure.admin.v1.UpdatePricesResponse
+	(*v1.HubSettings)(nil),              // 31: perdure.pubsub.v1.HubSettings
+	(*v1.LiveTrace)(nil),                // 32: perdure.pubsub.v1.LiveTrace
+	(*v1.Origin)(nil),                   // 33: perdure.pubsub.v1.Origin
+	(*v1.Capacity)(nil),                 // 34: perdure.pubsub.v1.Capacity
+	(v1.Tier)(0),                        // 35: perdure.pubsub.v1.Tier
+	(*v1.Schedule)(nil),                 // 36: perdure.pubsub.v1.Schedule
+	(*v1.LoadRule)(nil),                 // 37: perdure.pubsub.v1.LoadRule
+	(*timestamppb.Timestamp)(nil),       // 38: google.protobuf.Timestamp
+	(*v1.PriceTable)(nil),               // 39: perdure.pubsub.v1.PriceTable
 }
 var file_perdure_admin_v1_pubsub_proto_depIdxs = []int32{
 	1,  // 0: perdure.admin.v1.PubSub.replicas:type_name -> perdure.admin.v1.PubSubReplica
-	29, // 1: perdure.admin.v1.PubSub.hubs:type_name -> perdure.pubsub.v1.HubSettings
-	30, // 2: perdure.admin.v1.PubSub.live_trace:type_name -> perdure.pubsub.v1.LiveTrace
+	31, // 1: perdure.admin.v1.PubSub.hubs:type_name -> perdure.pubsub.v1.HubSettings
+	32, // 2: perdure.admin.v1.PubSub.live_trace:type_name -> perdure.pubsub.v1.LiveTrace
 	2,  // 3: perdure.admin.v1.PubSub.links:type_name -> perdure.admin.v1.TaskHubLink
-	31, // 4: perdure.admin.v1.PubSub.origin:type_name -> perdure.pubsub.v1.Origin
-	32, // 5: perdure.admin.v1.PubSubReplica.capacity:type_name -> perdure.pubsub.v1.Capacity
+	33, // 4: perdure.admin.v1.PubSub.origin:type_name -> perdure.pubsub.v1.Origin
+	34, // 5: perdure.admin.v1.PubSubReplica.capacity:type_name -> perdure.pubsub.v1.Capacity
 	11, // 6: perdure.admin.v1.CreatePubSubRequest.edits:type_name -> perdure.admin.v1.PubSubEdit
 	0,  // 7: perdure.admin.v1.CreatePubSubResponse.instance:type_name -> perdure.admin.v1.PubSub
 	0,  // 8: perdure.admin.v1.GetPubSubResponse.instance:type_name -> perdure.admin.v1.PubSub
 	0,  // 9: perdure.admin.v1.ListPubSubsResponse.instances:type_name -> perdure.admin.v1.PubSub
 	11, // 10: perdure.admin.v1.UpdatePubSubRequest.edits:type_name -> perdure.admin.v1.PubSubEdit
 	0,  // 11: perdure.admin.v1.UpdatePubSubResponse.instance:type_name -> perdure.admin.v1.PubSub
-	33, // 12: perdure.admin.v1.PubSubEdit.tier:type_name -> perdure.pubsub.v1.Tier
-	34, // 13: perdure.admin.v1.PubSubEdit.put_schedule:type_name -> perdure.pubsub.v1.Schedule
-	35, // 14: perdure.admin.v1.PubSubEdit.put_load_rule:type_name -> perdure.pubsub.v1.LoadRule
-	29, // 15: perdure.admin.v1.PubSubEdit.put_hub:type_name -> perdure.pubsub.v1.HubSettings
-	30, // 16: perdure.admin.v1.PubSubEdit.live_trace:type_name -> perdure.pubsub.v1.LiveTrace
+	35, // 12: perdure.admin.v1.PubSubEdit.tier:type_name -> perdure.pubsub.v1.Tier
+	36, // 13: perdure.admin.v1.PubSubEdit.put_schedule:type_name -> perdure.pubsub.v1.Schedule
+	37, // 14: perdure.admin.v1.PubSubEdit.put_load_rule:type_name -> perdure.pubsub.v1.LoadRule
+	31, // 15: perdure.admin.v1.PubSubEdit.put_hub:type_name -> perdure.pubsub.v1.HubSettings
+	32, // 16: perdure.admin.v1.PubSubEdit.live_trace:type_name -> perdure.pubsub.v1.LiveTrace
 	2,  // 17: perdure.admin.v1.PubSubEdit.link:type_name -> perdure.admin.v1.TaskHubLink
-	31, // 18: perdure.admin.v1.PubSubEdit.origin:type_name -> perdure.pubsub.v1.Origin
-	20, // 19: perdure.admin.v1.GetPubSubUsageResponse.days:type_name -> perdure.admin.v1.PubSubUsage
-	33, // 20: perdure.admin.v1.PubSubUsage.tier:type_name -> perdure.pubsub.v1.Tier
-	21, // 21: perdure.admin.v1.PubSubUsage.items:type_name -> perdure.admin.v1.BillItem
-	23, // 22: perdure.admin.v1.RecordPubSubUsageRequest.records:type_name -> perdure.admin.v1.UsageRecord
-	36, // 23: perdure.admin.v1.UsageRecord.time:type_name -> google.protobuf.Timestamp
-	37, // 24: perdure.admin.v1.GetPricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
-	37, // 25: perdure.admin.v1.UpdatePricesRequest.table:type_name -> perdure.pubsub.v1.PriceTable
-	37, // 26: perdure.admin.v1.UpdatePricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
+	33, // 18: perdure.admin.v1.PubSubEdit.origin:type_name -> perdure.pubsub.v1.Origin
+	22, // 19: perdure.admin.v1.GetPubSubUsageResponse.days:type_name -> perdure.admin.v1.PubSubUsage
+	35, // 20: perdure.admin.v1.PubSubUsage.tier:type_name -> perdure.pubsub.v1.Tier
+	23, // 21: perdure.admin.v1.PubSubUsage.items:type_name -> perdure.admin.v1.BillItem
+	25, // 22: perdure.admin.v1.RecordPubSubUsageRequest.records:type_name -> perdure.admin.v1.UsageRecord
+	38, // 23: perdure.admin.v1.UsageRecord.time:type_name -> google.protobuf.Timestamp
+	39, // 24: perdure.admin.v1.GetPricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
+	39, // 25: perdure.admin.v1.UpdatePricesRequest.table:type_name -> perdure.pubsub.v1.PriceTable
+	39, // 26: perdure.admin.v1.UpdatePricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
 	3,  // 27: perdure.admin.v1.PubSubService.CreatePubSub:input_type -> perdure.admin.v1.CreatePubSubRequest
 	5,  // 28: perdure.admin.v1.PubSubService.GetPubSub:input_type -> perdure.admin.v1.GetPubSubRequest
 	7,  // 29: perdure.admin.v1.PubSubService.ListPubSubs:input_type -> perdure.admin.v1.ListPubSubsRequest
@@ -2047,23 +2143,25 @@ var file_perdure_admin_v1_pubsub_proto_depIdxs = []int32{
 	12, // 31: perdure.admin.v1.PubSubService.DeletePubSub:input_type -> perdure.admin.v1.DeletePubSubRequest
 	14, // 32: perdure.admin.v1.PubSubService.GetPubSubKeys:input_type -> perdure.admin.v1.GetPubSubKeysRequest
 	16, // 33: perdure.admin.v1.PubSubService.RegeneratePubSubKey:input_type -> perdure.admin.v1.RegeneratePubSubKeyRequest
-	18, // 34: perdure.admin.v1.PubSubService.GetPubSubUsage:input_type -> perdure.admin.v1.GetPubSubUsageRequest
-	22, // 35: perdure.admin.v1.PubSubService.RecordPubSubUsage:input_type -> perdure.admin.v1.RecordPubSubUsageRequest
-	25, // 36: perdure.admin.v1.PubSubService.GetPrices:input_type -> perdure.admin.v1.GetPricesRequest
-	27, // 37: perdure.admin.v1.PubSubService.UpdatePrices:input_type -> perdure.admin.v1.UpdatePricesRequest
-	4,  // 38: perdure.admin.v1.PubSubService.CreatePubSub:output_type -> perdure.admin.v1.CreatePubSubResponse
-	6,  // 39: perdure.admin.v1.PubSubService.GetPubSub:output_type -> perdure.admin.v1.GetPubSubResponse
-	8,  // 40: perdure.admin.v1.PubSubService.ListPubSubs:output_type -> perdure.admin.v1.ListPubSubsResponse
-	10, // 41: perdure.admin.v1.PubSubService.UpdatePubSub:output_type -> perdure.admin.v1.UpdatePubSubResponse
-	13, // 42: perdure.admin.v1.PubSubService.DeletePubSub:output_type -> perdure.admin.v1.DeletePubSubResponse
-	15, // 43: perdure.admin.v1.PubSubService.GetPubSubKeys:output_type -> perdure.admin.v1.GetPubSubKeysResponse
-	17, // 44: perdure.admin.v1.PubSubService.RegeneratePubSubKey:output_type -> perdure.admin.v1.RegeneratePubSubKeyResponse
-	19, // 45: perdure.admin.v1.PubSubService.GetPubSubUsage:output_type -> perdure.admin.v1.GetPubSubUsageResponse
-	24, // 46: perdure.admin.v1.PubSubService.RecordPubSubUsage:output_type -> perdure.admin.v1.RecordPubSubUsageResponse
-	26, // 47: perdure.admin.v1.PubSubService.GetPrices:output_type -> perdure.admin.v1.GetPricesResponse
-	28, // 48: perdure.admin.v1.PubSubService.UpdatePrices:output_type -> perdure.admin.v1.UpdatePricesResponse
-	38, // [38:49] is the sub-list for method output_type
-	27, // [27:38] is the sub-list for method input_type
+	18, // 34: perdure.admin.v1.PubSubService.GetTraceToken:input_type -> perdure.admin.v1.GetTraceTokenRequest
+	20, // 35: perdure.admin.v1.PubSubService.GetPubSubUsage:input_type -> perdure.admin.v1.GetPubSubUsageRequest
+	24, // 36: perdure.admin.v1.PubSubService.RecordPubSubUsage:input_type -> perdure.admin.v1.RecordPubSubUsageRequest
+	27, // 37: perdure.admin.v1.PubSubService.GetPrices:input_type -> perdure.admin.v1.GetPricesRequest
+	29, // 38: perdure.admin.v1.PubSubService.UpdatePrices:input_type -> perdure.admin.v1.UpdatePricesRequest
+	4,  // 39: perdure.admin.v1.PubSubService.CreatePubSub:output_type -> perdure.admin.v1.CreatePubSubResponse
+	6,  // 40: perdure.admin.v1.PubSubService.GetPubSub:output_type -> perdure.admin.v1.GetPubSubResponse
+	8,  // 41: perdure.admin.v1.PubSubService.ListPubSubs:output_type -> perdure.admin.v1.ListPubSubsResponse
+	10, // 42: perdure.admin.v1.PubSubService.UpdatePubSub:output_type -> perdure.admin.v1.UpdatePubSubResponse
+	13, // 43: perdure.admin.v1.PubSubService.DeletePubSub:output_type -> perdure.admin.v1.DeletePubSubResponse
+	15, // 44: perdure.admin.v1.PubSubService.GetPubSubKeys:output_type -> perdure.admin.v1.GetPubSubKeysResponse
+	17, // 45: perdure.admin.v1.PubSubService.RegeneratePubSubKey:output_type -> perdure.admin.v1.RegeneratePubSubKeyResponse
+	19, // 46: perdure.admin.v1.PubSubService.GetTraceToken:output_type -> perdure.admin.v1.GetTraceTokenResponse
+	21, // 47: perdure.admin.v1.PubSubService.GetPubSubUsage:output_type -> perdure.admin.v1.GetPubSubUsageResponse
+	26, // 48: perdure.admin.v1.PubSubService.RecordPubSubUsage:output_type -> perdure.admin.v1.RecordPubSubUsageResponse
+	28, // 49: perdure.admin.v1.PubSubService.GetPrices:output_type -> perdure.admin.v1.GetPricesResponse
+	30, // 50: perdure.admin.v1.PubSubService.UpdatePrices:output_type -> perdure.admin.v1.UpdatePricesResponse
+	39, // [39:51] is the sub-list for method output_type
+	27, // [27:39] is the sub-list for method input_type
 	27, // [27:27] is the sub-list for extension type_name
 	27, // [27:27] is the sub-list for extension extendee
 	0,  // [0:27] is the sub-list for field type_name
@@ -2097,7 +2195,7 @@ func file_perdure_admin_v1_pubsub_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_admin_v1_pubsub_proto_rawDesc), len(file_perdure_admin_v1_pubsub_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

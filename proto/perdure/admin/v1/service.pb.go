@@ -26,7 +26,7 @@ var File_perdure_admin_v1_service_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1eperdure/admin/v1/explain.proto\x1a perdure/admin/v1/instances.proto\x1a perdure/admin/v1/resources.proto\x1a\x1dperdure/admin/v1/tokens.proto2\x93\x17\n" +
+	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1eperdure/admin/v1/explain.proto\x1a perdure/admin/v1/instances.proto\x1a perdure/admin/v1/resources.proto\x1a\x1dperdure/admin/v1/tokens.proto\x1a\x1eperdure/admin/v1/traffic.proto2\xc5\x18\n" +
 	"\fAdminService\x12T\n" +
 	"\tGetStatus\x12\".perdure.admin.v1.GetStatusRequest\x1a#.perdure.admin.v1.GetStatusResponse\x12W\n" +
 	"\n" +
@@ -45,7 +45,9 @@ const file_perdure_admin_v1_service_proto_rawDesc = "" +
 	"\tGetChange\x12\".perdure.admin.v1.GetChangeRequest\x1a#.perdure.admin.v1.GetChangeResponse\x12W\n" +
 	"\n" +
 	"GetBacklog\x12#.perdure.admin.v1.GetBacklogRequest\x1a$.perdure.admin.v1.GetBacklogResponse\x12Z\n" +
-	"\vListWorkers\x12$.perdure.admin.v1.ListWorkersRequest\x1a%.perdure.admin.v1.ListWorkersResponse\x12]\n" +
+	"\vListWorkers\x12$.perdure.admin.v1.ListWorkersRequest\x1a%.perdure.admin.v1.ListWorkersResponse\x12`\n" +
+	"\rGetQueueRates\x12&.perdure.admin.v1.GetQueueRatesRequest\x1a'.perdure.admin.v1.GetQueueRatesResponse\x12N\n" +
+	"\aGetLoad\x12 .perdure.admin.v1.GetLoadRequest\x1a!.perdure.admin.v1.GetLoadResponse\x12]\n" +
 	"\fGetTaskUsage\x12%.perdure.admin.v1.GetTaskUsageRequest\x1a&.perdure.admin.v1.GetTaskUsageResponse\x12T\n" +
 	"\tGetCaller\x12\".perdure.admin.v1.GetCallerRequest\x1a#.perdure.admin.v1.GetCallerResponse\x12Z\n" +
 	"\vRevokeToken\x12$.perdure.admin.v1.RevokeTokenRequest\x1a%.perdure.admin.v1.RevokeTokenResponse\x12f\n" +
@@ -82,54 +84,58 @@ var file_perdure_admin_v1_service_proto_goTypes = []any{
 	(*GetChangeRequest)(nil),        // 13: perdure.admin.v1.GetChangeRequest
 	(*GetBacklogRequest)(nil),       // 14: perdure.admin.v1.GetBacklogRequest
 	(*ListWorkersRequest)(nil),      // 15: perdure.admin.v1.ListWorkersRequest
-	(*GetTaskUsageRequest)(nil),     // 16: perdure.admin.v1.GetTaskUsageRequest
-	(*GetCallerRequest)(nil),        // 17: perdure.admin.v1.GetCallerRequest
-	(*RevokeTokenRequest)(nil),      // 18: perdure.admin.v1.RevokeTokenRequest
-	(*ListRevocationsRequest)(nil),  // 19: perdure.admin.v1.ListRevocationsRequest
-	(*ListInstancesRequest)(nil),    // 20: perdure.admin.v1.ListInstancesRequest
-	(*GetInstanceRequest)(nil),      // 21: perdure.admin.v1.GetInstanceRequest
-	(*GetHistoryRequest)(nil),       // 22: perdure.admin.v1.GetHistoryRequest
-	(*StartInstanceRequest)(nil),    // 23: perdure.admin.v1.StartInstanceRequest
-	(*RaiseEventRequest)(nil),       // 24: perdure.admin.v1.RaiseEventRequest
-	(*SteerInstanceRequest)(nil),    // 25: perdure.admin.v1.SteerInstanceRequest
-	(*RestartInstanceRequest)(nil),  // 26: perdure.admin.v1.RestartInstanceRequest
-	(*PurgeInstancesRequest)(nil),   // 27: perdure.admin.v1.PurgeInstancesRequest
-	(*ListEntitiesRequest)(nil),     // 28: perdure.admin.v1.ListEntitiesRequest
-	(*GetEntityRequest)(nil),        // 29: perdure.admin.v1.GetEntityRequest
-	(*SignalEntityRequest)(nil),     // 30: perdure.admin.v1.SignalEntityRequest
-	(*ExplainInstanceRequest)(nil),  // 31: perdure.admin.v1.ExplainInstanceRequest
-	(*GetStatusResponse)(nil),       // 32: perdure.admin.v1.GetStatusResponse
-	(*RemoveNodeResponse)(nil),      // 33: perdure.admin.v1.RemoveNodeResponse
-	(*BackupResponse)(nil),          // 34: perdure.admin.v1.BackupResponse
-	(*ListSchedulersResponse)(nil),  // 35: perdure.admin.v1.ListSchedulersResponse
-	(*GetSchedulerResponse)(nil),    // 36: perdure.admin.v1.GetSchedulerResponse
-	(*SetSchedulerResponse)(nil),    // 37: perdure.admin.v1.SetSchedulerResponse
-	(*DeleteSchedulerResponse)(nil), // 38: perdure.admin.v1.DeleteSchedulerResponse
-	(*ListHubsResponse)(nil),        // 39: perdure.admin.v1.ListHubsResponse
-	(*GetHubResponse)(nil),          // 40: perdure.admin.v1.GetHubResponse
-	(*CreateHubResponse)(nil),       // 41: perdure.admin.v1.CreateHubResponse
-	(*DeleteHubResponse)(nil),       // 42: perdure.admin.v1.DeleteHubResponse
-	(*SetQueueResponse)(nil),        // 43: perdure.admin.v1.SetQueueResponse
-	(*DeleteQueueResponse)(nil),     // 44: perdure.admin.v1.DeleteQueueResponse
-	(*GetChangeResponse)(nil),       // 45: perdure.admin.v1.GetChangeResponse
-	(*GetBacklogResponse)(nil),      // 46: perdure.admin.v1.GetBacklogResponse
-	(*ListWorkersResponse)(nil),     // 47: perdure.admin.v1.ListWorkersResponse
-	(*GetTaskUsageResponse)(nil),    // 48: perdure.admin.v1.GetTaskUsageResponse
-	(*GetCallerResponse)(nil),       // 49: perdure.admin.v1.GetCallerResponse
-	(*RevokeTokenResponse)(nil),     // 50: perdure.admin.v1.RevokeTokenResponse
-	(*ListRevocationsResponse)(nil), // 51: perdure.admin.v1.ListRevocationsResponse
-	(*ListInstancesResponse)(nil),   // 52: perdure.admin.v1.ListInstancesResponse
-	(*GetInstanceResponse)(nil),     // 53: perdure.admin.v1.GetInstanceResponse
-	(*GetHistoryResponse)(nil),      // 54: perdure.admin.v1.GetHistoryResponse
-	(*StartInstanceResponse)(nil),   // 55: perdure.admin.v1.StartInstanceResponse
-	(*RaiseEventResponse)(nil),      // 56: perdure.admin.v1.RaiseEventResponse
-	(*SteerInstanceResponse)(nil),   // 57: perdure.admin.v1.SteerInstanceResponse
-	(*RestartInstanceResponse)(nil), // 58: perdure.admin.v1.RestartInstanceResponse
-	(*PurgeInstancesResponse)(nil),  // 59: perdure.admin.v1.PurgeInstancesResponse
-	(*ListEntitiesResponse)(nil),    // 60: perdure.admin.v1.ListEntitiesResponse
-	(*GetEntityResponse)(nil),       // 61: perdure.admin.v1.GetEntityResponse
-	(*SignalEntityResponse)(nil),    // 62: perdure.admin.v1.SignalEntityResponse
-	(*ExplainInstanceResponse)(nil), // 63: perdure.admin.v1.ExplainInstanceResponse
+	(*GetQueueRatesRequest)(nil),    // 16: perdure.admin.v1.GetQueueRatesRequest
+	(*GetLoadRequest)(nil),          // 17: perdure.admin.v1.GetLoadRequest
+	(*GetTaskUsageRequest)(nil),     // 18: perdure.admin.v1.GetTaskUsageRequest
+	(*GetCallerRequest)(nil),        // 19: perdure.admin.v1.GetCallerRequest
+	(*RevokeTokenRequest)(nil),      // 20: perdure.admin.v1.RevokeTokenRequest
+	(*ListRevocationsRequest)(nil),  // 21: perdure.admin.v1.ListRevocationsRequest
+	(*ListInstancesRequest)(nil),    // 22: perdure.admin.v1.ListInstancesRequest
+	(*GetInstanceRequest)(nil),      // 23: perdure.admin.v1.GetInstanceRequest
+	(*GetHistoryRequest)(nil),       // 24: perdure.admin.v1.GetHistoryRequest
+	(*StartInstanceRequest)(nil),    // 25: perdure.admin.v1.StartInstanceRequest
+	(*RaiseEventRequest)(nil),       // 26: perdure.admin.v1.RaiseEventRequest
+	(*SteerInstanceRequest)(nil),    // 27: perdure.admin.v1.SteerInstanceRequest
+	(*RestartInstanceRequest)(nil),  // 28: perdure.admin.v1.RestartInstanceRequest
+	(*PurgeInstancesRequest)(nil),   // 29: perdure.admin.v1.PurgeInstancesRequest
+	(*ListEntitiesRequest)(nil),     // 30: perdure.admin.v1.ListEntitiesRequest
+	(*GetEntityRequest)(nil),        // 31: perdure.admin.v1.GetEntityRequest
+	(*SignalEntityRequest)(nil),     // 32: perdure.admin.v1.SignalEntityRequest
+	(*ExplainInstanceRequest)(nil),  // 33: perdure.admin.v1.ExplainInstanceRequest
+	(*GetStatusResponse)(nil),       // 34: perdure.admin.v1.GetStatusResponse
+	(*RemoveNodeResponse)(nil),      // 35: perdure.admin.v1.RemoveNodeResponse
+	(*BackupResponse)(nil),          // 36: perdure.admin.v1.BackupResponse
+	(*ListSchedulersResponse)(nil),  // 37: perdure.admin.v1.ListSchedulersResponse
+	(*GetSchedulerResponse)(nil),    // 38: perdure.admin.v1.GetSchedulerResponse
+	(*SetSchedulerResponse)(nil),    // 39: perdure.admin.v1.SetSchedulerResponse
+	(*DeleteSchedulerResponse)(nil), // 40: perdure.admin.v1.DeleteSchedulerResponse
+	(*ListHubsResponse)(nil),        // 41: perdure.admin.v1.ListHubsResponse
+	(*GetHubResponse)(nil),          // 42: perdure.admin.v1.GetHubResponse
+	(*CreateHubResponse)(nil),       // 43: perdure.admin.v1.CreateHubResponse
+	(*DeleteHubResponse)(nil),       // 44: perdure.admin.v1.DeleteHubResponse
+	(*SetQueueResponse)(nil),        // 45: perdure.admin.v1.SetQueueResponse
+	(*DeleteQueueResponse)(nil),     // 46: perdure.admin.v1.DeleteQueueResponse
+	(*GetChangeResponse)(nil),       // 47: perdure.admin.v1.GetChangeResponse
+	(*GetBacklogResponse)(nil),      // 48: perdure.admin.v1.GetBacklogResponse
+	(*ListWorkersResponse)(nil),     // 49: perdure.admin.v1.ListWorkersResponse
+	(*GetQueueRatesResponse)(nil),   // 50: perdure.admin.v1.GetQueueRatesResponse
+	(*GetLoadResponse)(nil),         // 51: perdure.admin.v1.GetLoadResponse
+	(*GetTaskUsageResponse)(nil),    // 52: perdure.admin.v1.GetTaskUsageResponse
+	(*GetCallerResponse)(nil),       // 53: perdure.admin.v1.GetCallerResponse
+	(*RevokeTokenResponse)(nil),     // 54: perdure.admin.v1.RevokeTokenResponse
+	(*ListRevocationsResponse)(nil), // 55: perdure.admin.v1.ListRevocationsResponse
+	(*ListInstancesResponse)(nil),   // 56: perdure.admin.v1.ListInstancesResponse
+	(*GetInstanceResponse)(nil),     // 57: perdure.admin.v1.GetInstanceResponse
+	(*GetHistoryResponse)(nil),      // 58: perdure.admin.v1.GetHistoryResponse
+	(*StartInstanceResponse)(nil),   // 59: perdure.admin.v1.StartInstanceResponse
+	(*RaiseEventResponse)(nil),      // 60: perdure.admin.v1.RaiseEventResponse
+	(*SteerInstanceResponse)(nil),   // 61: perdure.admin.v1.SteerInstanceResponse
+	(*RestartInstanceResponse)(nil), // 62: perdure.admin.v1.RestartInstanceResponse
+	(*PurgeInstancesResponse)(nil),  // 63: perdure.admin.v1.PurgeInstancesResponse
+	(*ListEntitiesResponse)(nil),    // 64: perdure.admin.v1.ListEntitiesResponse
+	(*GetEntityResponse)(nil),       // 65: perdure.admin.v1.GetEntityResponse
+	(*SignalEntityResponse)(nil),    // 66: perdure.admin.v1.SignalEntityResponse
+	(*ExplainInstanceResponse)(nil), // 67: perdure.admin.v1.ExplainInstanceResponse
 }
 var file_perdure_admin_v1_service_proto_depIdxs = []int32{
 	0,  // 0: perdure.admin.v1.AdminService.GetStatus:input_type -> perdure.admin.v1.GetStatusRequest
@@ -148,56 +154,60 @@ var file_perdure_admin_v1_service_proto_depIdxs = []int32{
 	13, // 13: perdure.admin.v1.AdminService.GetChange:input_type -> perdure.admin.v1.GetChangeRequest
 	14, // 14: perdure.admin.v1.AdminService.GetBacklog:input_type -> perdure.admin.v1.GetBacklogRequest
 	15, // 15: perdure.admin.v1.AdminService.ListWorkers:input_type -> perdure.admin.v1.ListWorkersRequest
-	16, // 16: perdure.admin.v1.AdminService.GetTaskUsage:input_type -> perdure.admin.v1.GetTaskUsageRequest
-	17, // 17: perdure.admin.v1.AdminService.GetCaller:input_type -> perdure.admin.v1.GetCallerRequest
-	18, // 18: perdure.admin.v1.AdminService.RevokeToken:input_type -> perdure.admin.v1.RevokeTokenRequest
-	19, // 19: perdure.admin.v1.AdminService.ListRevocations:input_type -> perdure.admin.v1.ListRevocationsRequest
-	20, // 20: perdure.admin.v1.AdminService.ListInstances:input_type -> perdure.admin.v1.ListInstancesRequest
-	21, // 21: perdure.admin.v1.AdminService.GetInstance:input_type -> perdure.admin.v1.GetInstanceRequest
-	22, // 22: perdure.admin.v1.AdminService.GetHistory:input_type -> perdure.admin.v1.GetHistoryRequest
-	23, // 23: perdure.admin.v1.AdminService.StartInstance:input_type -> perdure.admin.v1.StartInstanceRequest
-	24, // 24: perdure.admin.v1.AdminService.RaiseEvent:input_type -> perdure.admin.v1.RaiseEventRequest
-	25, // 25: perdure.admin.v1.AdminService.SteerInstance:input_type -> perdure.admin.v1.SteerInstanceRequest
-	26, // 26: perdure.admin.v1.AdminService.RestartInstance:input_type -> perdure.admin.v1.RestartInstanceRequest
-	27, // 27: perdure.admin.v1.AdminService.PurgeInstances:input_type -> perdure.admin.v1.PurgeInstancesRequest
-	28, // 28: perdure.admin.v1.AdminService.ListEntities:input_type -> perdure.admin.v1.ListEntitiesRequest
-	29, // 29: perdure.admin.v1.AdminService.GetEntity:input_type -> perdure.admin.v1.GetEntityRequest
-	30, // 30: perdure.admin.v1.AdminService.SignalEntity:input_type -> perdure.admin.v1.SignalEntityRequest
-	31, // 31: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
-	32, // 32: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
-	33, // 33: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
-	34, // 34: perdure.admin.v1.AdminService.Backup:output_type -> perdure.admin.v1.BackupResponse
-	35, // 35: perdure.admin.v1.AdminService.ListSchedulers:output_type -> perdure.admin.v1.ListSchedulersResponse
-	36, // 36: perdure.admin.v1.AdminService.GetScheduler:output_type -> perdure.admin.v1.GetSchedulerResponse
-	37, // 37: perdure.admin.v1.AdminService.SetScheduler:output_type -> perdure.admin.v1.SetSchedulerResponse
-	38, // 38: perdure.admin.v1.AdminService.DeleteScheduler:output_type -> perdure.admin.v1.DeleteSchedulerResponse
-	39, // 39: perdure.admin.v1.AdminService.ListHubs:output_type -> perdure.admin.v1.ListHubsResponse
-	40, // 40: perdure.admin.v1.AdminService.GetHub:output_type -> perdure.admin.v1.GetHubResponse
-	41, // 41: perdure.admin.v1.AdminService.CreateHub:output_type -> perdure.admin.v1.CreateHubResponse
-	42, // 42: perdure.admin.v1.AdminService.DeleteHub:output_type -> perdure.admin.v1.DeleteHubResponse
-	43, // 43: perdure.admin.v1.AdminService.SetQueue:output_type -> perdure.admin.v1.SetQueueResponse
-	44, // 44: perdure.admin.v1.AdminService.DeleteQueue:output_type -> perdure.admin.v1.DeleteQueueResponse
-	45, // 45: perdure.admin.v1.AdminService.GetChange:output_type -> perdure.admin.v1.GetChangeResponse
-	46, // 46: perdure.admin.v1.AdminService.GetBacklog:output_type -> perdure.admin.v1.GetBacklogResponse
-	47, // 47: perdure.admin.v1.AdminService.ListWorkers:output_type -> perdure.admin.v1.ListWorkersResponse
-	48, // 48: perdure.admin.v1.AdminService.GetTaskUsage:output_type -> perdure.admin.v1.GetTaskUsageResponse
-	49, // 49: perdure.admin.v1.AdminService.GetCaller:output_type -> perdure.admin.v1.GetCallerResponse
-	50, // 50: perdure.admin.v1.AdminService.RevokeToken:output_type -> perdure.admin.v1.RevokeTokenResponse
-	51, // 51: perdure.admin.v1.AdminService.ListRevocations:output_type -> perdure.admin.v1.ListRevocationsResponse
-	52, // 52: perdure.admin.v1.AdminService.ListInstances:output_type -> perdure.admin.v1.ListInstancesResponse
-	53, // 53: perdure.admin.v1.AdminService.GetInstance:output_type -> perdure.admin.v1.GetInstanceResponse
-	54, // 54: perdure.admin.v1.AdminService.GetHistory:output_type -> perdure.admin.v1.GetHistoryResponse
-	55, // 55: perdure.admin.v1.AdminService.StartInstance:output_type -> perdure.admin.v1.StartInstanceResponse
-	56, // 56: perdure.admin.v1.AdminService.RaiseEvent:output_type -> perdure.admin.v1.RaiseEventResponse
-	57, // 57: perdure.admin.v1.AdminService.SteerInstance:output_type -> perdure.admin.v1.SteerInstanceResponse
-	58, // 58: perdure.admin.v1.AdminService.RestartInstance:output_type -> perdure.admin.v1.RestartInstanceResponse
-	59, // 59: perdure.admin.v1.AdminService.PurgeInstances:output_type -> perdure.admin.v1.PurgeInstancesResponse
-	60, // 60: perdure.admin.v1.AdminService.ListEntities:output_type -> perdure.admin.v1.ListEntitiesResponse
-	61, // 61: perdure.admin.v1.AdminService.GetEntity:output_type -> perdure.admin.v1.GetEntityResponse
-	62, // 62: perdure.admin.v1.AdminService.SignalEntity:output_type -> perdure.admin.v1.SignalEntityResponse
-	63, // 63: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
-	32, // [32:64] is the sub-list for method output_type
-	0,  // [0:32] is the sub-list for method input_type
+	16, // 16: perdure.admin.v1.AdminService.GetQueueRates:input_type -> perdure.admin.v1.GetQueueRatesRequest
+	17, // 17: perdure.admin.v1.AdminService.GetLoad:input_type -> perdure.admin.v1.GetLoadRequest
+	18, // 18: perdure.admin.v1.AdminService.GetTaskUsage:input_type -> perdure.admin.v1.GetTaskUsageRequest
+	19, // 19: perdure.admin.v1.AdminService.GetCaller:input_type -> perdure.admin.v1.GetCallerRequest
+	20, // 20: perdure.admin.v1.AdminService.RevokeToken:input_type -> perdure.admin.v1.RevokeTokenRequest
+	21, // 21: perdure.admin.v1.AdminService.ListRevocations:input_type -> perdure.admin.v1.ListRevocationsRequest
+	22, // 22: perdure.admin.v1.AdminService.ListInstances:input_type -> perdure.admin.v1.ListInstancesRequest
+	23, // 23: perdure.admin.v1.AdminService.GetInstance:input_type -> perdure.admin.v1.GetInstanceRequest
+	24, // 24: perdure.admin.v1.AdminService.GetHistory:input_type -> perdure.admin.v1.GetHistoryRequest
+	25, // 25: perdure.admin.v1.AdminService.StartInstance:input_type -> perdure.admin.v1.StartInstanceRequest
+	26, // 26: perdure.admin.v1.AdminService.RaiseEvent:input_type -> perdure.admin.v1.RaiseEventRequest
+	27, // 27: perdure.admin.v1.AdminService.SteerInstance:input_type -> perdure.admin.v1.SteerInstanceRequest
+	28, // 28: perdure.admin.v1.AdminService.RestartInstance:input_type -> perdure.admin.v1.RestartInstanceRequest
+	29, // 29: perdure.admin.v1.AdminService.PurgeInstances:input_type -> perdure.admin.v1.PurgeInstancesRequest
+	30, // 30: perdure.admin.v1.AdminService.ListEntities:input_type -> perdure.admin.v1.ListEntitiesRequest
+	31, // 31: perdure.admin.v1.AdminService.GetEntity:input_type -> perdure.admin.v1.GetEntityRequest
+	32, // 32: perdure.admin.v1.AdminService.SignalEntity:input_type -> perdure.admin.v1.SignalEntityRequest
+	33, // 33: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
+	34, // 34: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
+	35, // 35: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
+	36, // 36: perdure.admin.v1.AdminService.Backup:output_type -> perdure.admin.v1.BackupResponse
+	37, // 37: perdure.admin.v1.AdminService.ListSchedulers:output_type -> perdure.admin.v1.ListSchedulersResponse
+	38, // 38: perdure.admin.v1.AdminService.GetScheduler:output_type -> perdure.admin.v1.GetSchedulerResponse
+	39, // 39: perdure.admin.v1.AdminService.SetScheduler:output_type -> perdure.admin.v1.SetSchedulerResponse
+	40, // 40: perdure.admin.v1.AdminService.DeleteScheduler:output_type -> perdure.admin.v1.DeleteSchedulerResponse
+	41, // 41: perdure.admin.v1.AdminService.ListHubs:output_type -> perdure.admin.v1.ListHubsResponse
+	42, // 42: perdure.admin.v1.AdminService.GetHub:output_type -> perdure.admin.v1.GetHubResponse
+	43, // 43: perdure.admin.v1.AdminService.CreateHub:output_type -> perdure.admin.v1.CreateHubResponse
+	44, // 44: perdure.admin.v1.AdminService.DeleteHub:output_type -> perdure.admin.v1.DeleteHubResponse
+	45, // 45: perdure.admin.v1.AdminService.SetQueue:output_type -> perdure.admin.v1.SetQueueResponse
+	46, // 46: perdure.admin.v1.AdminService.DeleteQueue:output_type -> perdure.admin.v1.DeleteQueueResponse
+	47, // 47: perdure.admin.v1.AdminService.GetChange:output_type -> perdure.admin.v1.GetChangeResponse
+	48, // 48: perdure.admin.v1.AdminService.GetBacklog:output_type -> perdure.admin.v1.GetBacklogResponse
+	49, // 49: perdure.admin.v1.AdminService.ListWorkers:output_type -> perdure.admin.v1.ListWorkersResponse
+	50, // 50: perdure.admin.v1.AdminService.GetQueueRates:output_type -> perdure.admin.v1.GetQueueRatesResponse
+	51, // 51: perdure.admin.v1.AdminService.GetLoad:output_type -> perdure.admin.v1.GetLoadResponse
+	52, // 52: perdure.admin.v1.AdminService.GetTaskUsage:output_type -> perdure.admin.v1.GetTaskUsageResponse
+	53, // 53: perdure.admin.v1.AdminService.GetCaller:output_type -> perdure.admin.v1.GetCallerResponse
+	54, // 54: perdure.admin.v1.AdminService.RevokeToken:output_type -> perdure.admin.v1.RevokeTokenResponse
+	55, // 55: perdure.admin.v1.AdminService.ListRevocations:output_type -> perdure.admin.v1.ListRevocationsResponse
+	56, // 56: perdure.admin.v1.AdminService.ListInstances:output_type -> perdure.admin.v1.ListInstancesResponse
+	57, // 57: perdure.admin.v1.AdminService.GetInstance:output_type -> perdure.admin.v1.GetInstanceResponse
+	58, // 58: perdure.admin.v1.AdminService.GetHistory:output_type -> perdure.admin.v1.GetHistoryResponse
+	59, // 59: perdure.admin.v1.AdminService.StartInstance:output_type -> perdure.admin.v1.StartInstanceResponse
+	60, // 60: perdure.admin.v1.AdminService.RaiseEvent:output_type -> perdure.admin.v1.RaiseEventResponse
+	61, // 61: perdure.admin.v1.AdminService.SteerInstance:output_type -> perdure.admin.v1.SteerInstanceResponse
+	62, // 62: perdure.admin.v1.AdminService.RestartInstance:output_type -> perdure.admin.v1.RestartInstanceResponse
+	63, // 63: perdure.admin.v1.AdminService.PurgeInstances:output_type -> perdure.admin.v1.PurgeInstancesResponse
+	64, // 64: perdure.admin.v1.AdminService.ListEntities:output_type -> perdure.admin.v1.ListEntitiesResponse
+	65, // 65: perdure.admin.v1.AdminService.GetEntity:output_type -> perdure.admin.v1.GetEntityResponse
+	66, // 66: perdure.admin.v1.AdminService.SignalEntity:output_type -> perdure.admin.v1.SignalEntityResponse
+	67, // 67: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
+	34, // [34:68] is the sub-list for method output_type
+	0,  // [0:34] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -214,6 +224,7 @@ func file_perdure_admin_v1_service_proto_init() {
 	file_perdure_admin_v1_instances_proto_init()
 	file_perdure_admin_v1_resources_proto_init()
 	file_perdure_admin_v1_tokens_proto_init()
+	file_perdure_admin_v1_traffic_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

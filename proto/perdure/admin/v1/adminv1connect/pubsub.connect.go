@@ -55,6 +55,9 @@ const (
 	// PubSubServiceRegeneratePubSubKeyProcedure is the fully-qualified name of the PubSubService's
 	// RegeneratePubSubKey RPC.
 	PubSubServiceRegeneratePubSubKeyProcedure = "/perdure.admin.v1.PubSubService/RegeneratePubSubKey"
+	// PubSubServiceGetTraceTokenProcedure is the fully-qualified name of the PubSubService's
+	// GetTraceToken RPC.
+	PubSubServiceGetTraceTokenProcedure = "/perdure.admin.v1.PubSubService/GetTraceToken"
 	// PubSubServiceGetPubSubUsageProcedure is the fully-qualified name of the PubSubService's
 	// GetPubSubUsage RPC.
 	PubSubServiceGetPubSubUsageProcedure = "/perdure.admin.v1.PubSubService/GetPubSubUsage"
@@ -79,6 +82,8 @@ type PubSubServiceClient interface {
 	DeletePubSub(context.Context, *v1.DeletePubSubRequest) (*v1.DeletePubSubResponse, error)
 	GetPubSubKeys(context.Context, *v1.GetPubSubKeysRequest) (*v1.GetPubSubKeysResponse, error)
 	RegeneratePubSubKey(context.Context, *v1.RegeneratePubSubKeyRequest) (*v1.RegeneratePubSubKeyResponse, error)
+	// Lets a browser watch the live trace without holding a key.
+	GetTraceToken(context.Context, *v1.GetTraceTokenRequest) (*v1.GetTraceTokenResponse, error)
 	GetPubSubUsage(context.Context, *v1.GetPubSubUsageRequest) (*v1.GetPubSubUsageResponse, error)
 	// Adds traffic that an outside gateway carried. A record that is sent again counts once.
 	RecordPubSubUsage(context.Context, *v1.RecordPubSubUsageRequest) (*v1.RecordPubSubUsageResponse, error)
@@ -140,6 +145,12 @@ func NewPubSubServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(pubSubServiceMethods.ByName("RegeneratePubSubKey")),
 			connect.WithClientOptions(opts...),
 		),
+		getTraceToken: connect.NewClient[v1.GetTraceTokenRequest, v1.GetTraceTokenResponse](
+			httpClient,
+			baseURL+PubSubServiceGetTraceTokenProcedure,
+			connect.WithSchema(pubSubServiceMethods.ByName("GetTraceToken")),
+			connect.WithClientOptions(opts...),
+		),
 		getPubSubUsage: connect.NewClient[v1.GetPubSubUsageRequest, v1.GetPubSubUsageResponse](
 			httpClient,
 			baseURL+PubSubServiceGetPubSubUsageProcedure,
@@ -176,6 +187,7 @@ type pubSubServiceClient struct {
 	deletePubSub        *connect.Client[v1.DeletePubSubRequest, v1.DeletePubSubResponse]
 	getPubSubKeys       *connect.Client[v1.GetPubSubKeysRequest, v1.GetPubSubKeysResponse]
 	regeneratePubSubKey *connect.Client[v1.RegeneratePubSubKeyRequest, v1.RegeneratePubSubKeyResponse]
+	getTraceToken       *connect.Client[v1.GetTraceTokenRequest, v1.GetTraceTokenResponse]
 	getPubSubUsage      *connect.Client[v1.GetPubSubUsageRequest, v1.GetPubSubUsageResponse]
 	recordPubSubUsage   *connect.Client[v1.RecordPubSubUsageRequest, v1.RecordPubSubUsageResponse]
 	getPrices           *connect.Client[v1.GetPricesRequest, v1.GetPricesResponse]
@@ -245,6 +257,15 @@ func (c *pubSubServiceClient) RegeneratePubSubKey(ctx context.Context, req *v1.R
 	return nil, err
 }
 
+// GetTraceToken calls perdure.admin.v1.PubSubService.GetTraceToken.
+func (c *pubSubServiceClient) GetTraceToken(ctx context.Context, req *v1.GetTraceTokenRequest) (*v1.GetTraceTokenResponse, error) {
+	response, err := c.getTraceToken.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetPubSubUsage calls perdure.admin.v1.PubSubService.GetPubSubUsage.
 func (c *pubSubServiceClient) GetPubSubUsage(ctx context.Context, req *v1.GetPubSubUsageRequest) (*v1.GetPubSubUsageResponse, error) {
 	response, err := c.getPubSubUsage.CallUnary(ctx, connect.NewRequest(req))
@@ -292,6 +313,8 @@ type PubSubServiceHandler interface {
 	DeletePubSub(context.Context, *v1.DeletePubSubRequest) (*v1.DeletePubSubResponse, error)
 	GetPubSubKeys(context.Context, *v1.GetPubSubKeysRequest) (*v1.GetPubSubKeysResponse, error)
 	RegeneratePubSubKey(context.Context, *v1.RegeneratePubSubKeyRequest) (*v1.RegeneratePubSubKeyResponse, error)
+	// Lets a browser watch the live trace without holding a key.
+	GetTraceToken(context.Context, *v1.GetTraceTokenRequest) (*v1.GetTraceTokenResponse, error)
 	GetPubSubUsage(context.Context, *v1.GetPubSubUsageRequest) (*v1.GetPubSubUsageResponse, error)
 	// Adds traffic that an outside gateway carried. A record that is sent again counts once.
 	RecordPubSubUsage(context.Context, *v1.RecordPubSubUsageRequest) (*v1.RecordPubSubUsageResponse, error)
@@ -349,6 +372,12 @@ func NewPubSubServiceHandler(svc PubSubServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(pubSubServiceMethods.ByName("RegeneratePubSubKey")),
 		connect.WithHandlerOptions(opts...),
 	)
+	pubSubServiceGetTraceTokenHandler := connect.NewUnaryHandlerSimple(
+		PubSubServiceGetTraceTokenProcedure,
+		svc.GetTraceToken,
+		connect.WithSchema(pubSubServiceMethods.ByName("GetTraceToken")),
+		connect.WithHandlerOptions(opts...),
+	)
 	pubSubServiceGetPubSubUsageHandler := connect.NewUnaryHandlerSimple(
 		PubSubServiceGetPubSubUsageProcedure,
 		svc.GetPubSubUsage,
@@ -389,6 +418,8 @@ func NewPubSubServiceHandler(svc PubSubServiceHandler, opts ...connect.HandlerOp
 			pubSubServiceGetPubSubKeysHandler.ServeHTTP(w, r)
 		case PubSubServiceRegeneratePubSubKeyProcedure:
 			pubSubServiceRegeneratePubSubKeyHandler.ServeHTTP(w, r)
+		case PubSubServiceGetTraceTokenProcedure:
+			pubSubServiceGetTraceTokenHandler.ServeHTTP(w, r)
 		case PubSubServiceGetPubSubUsageProcedure:
 			pubSubServiceGetPubSubUsageHandler.ServeHTTP(w, r)
 		case PubSubServiceRecordPubSubUsageProcedure:
@@ -432,6 +463,10 @@ func (UnimplementedPubSubServiceHandler) GetPubSubKeys(context.Context, *v1.GetP
 
 func (UnimplementedPubSubServiceHandler) RegeneratePubSubKey(context.Context, *v1.RegeneratePubSubKeyRequest) (*v1.RegeneratePubSubKeyResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.PubSubService.RegeneratePubSubKey is not implemented"))
+}
+
+func (UnimplementedPubSubServiceHandler) GetTraceToken(context.Context, *v1.GetTraceTokenRequest) (*v1.GetTraceTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.PubSubService.GetTraceToken is not implemented"))
 }
 
 func (UnimplementedPubSubServiceHandler) GetPubSubUsage(context.Context, *v1.GetPubSubUsageRequest) (*v1.GetPubSubUsageResponse, error) {

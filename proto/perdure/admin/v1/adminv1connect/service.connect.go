@@ -73,6 +73,11 @@ const (
 	// AdminServiceListWorkersProcedure is the fully-qualified name of the AdminService's ListWorkers
 	// RPC.
 	AdminServiceListWorkersProcedure = "/perdure.admin.v1.AdminService/ListWorkers"
+	// AdminServiceGetQueueRatesProcedure is the fully-qualified name of the AdminService's
+	// GetQueueRates RPC.
+	AdminServiceGetQueueRatesProcedure = "/perdure.admin.v1.AdminService/GetQueueRates"
+	// AdminServiceGetLoadProcedure is the fully-qualified name of the AdminService's GetLoad RPC.
+	AdminServiceGetLoadProcedure = "/perdure.admin.v1.AdminService/GetLoad"
 	// AdminServiceGetTaskUsageProcedure is the fully-qualified name of the AdminService's GetTaskUsage
 	// RPC.
 	AdminServiceGetTaskUsageProcedure = "/perdure.admin.v1.AdminService/GetTaskUsage"
@@ -144,6 +149,8 @@ type AdminServiceClient interface {
 	GetChange(context.Context, *v1.GetChangeRequest) (*v1.GetChangeResponse, error)
 	GetBacklog(context.Context, *v1.GetBacklogRequest) (*v1.GetBacklogResponse, error)
 	ListWorkers(context.Context, *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error)
+	GetQueueRates(context.Context, *v1.GetQueueRatesRequest) (*v1.GetQueueRatesResponse, error)
+	GetLoad(context.Context, *v1.GetLoadRequest) (*v1.GetLoadResponse, error)
 	GetTaskUsage(context.Context, *v1.GetTaskUsageRequest) (*v1.GetTaskUsageResponse, error)
 	GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error)
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
@@ -270,6 +277,18 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("ListWorkers")),
 			connect.WithClientOptions(opts...),
 		),
+		getQueueRates: connect.NewClient[v1.GetQueueRatesRequest, v1.GetQueueRatesResponse](
+			httpClient,
+			baseURL+AdminServiceGetQueueRatesProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetQueueRates")),
+			connect.WithClientOptions(opts...),
+		),
+		getLoad: connect.NewClient[v1.GetLoadRequest, v1.GetLoadResponse](
+			httpClient,
+			baseURL+AdminServiceGetLoadProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetLoad")),
+			connect.WithClientOptions(opts...),
+		),
 		getTaskUsage: connect.NewClient[v1.GetTaskUsageRequest, v1.GetTaskUsageResponse](
 			httpClient,
 			baseURL+AdminServiceGetTaskUsageProcedure,
@@ -387,6 +406,8 @@ type adminServiceClient struct {
 	getChange       *connect.Client[v1.GetChangeRequest, v1.GetChangeResponse]
 	getBacklog      *connect.Client[v1.GetBacklogRequest, v1.GetBacklogResponse]
 	listWorkers     *connect.Client[v1.ListWorkersRequest, v1.ListWorkersResponse]
+	getQueueRates   *connect.Client[v1.GetQueueRatesRequest, v1.GetQueueRatesResponse]
+	getLoad         *connect.Client[v1.GetLoadRequest, v1.GetLoadResponse]
 	getTaskUsage    *connect.Client[v1.GetTaskUsageRequest, v1.GetTaskUsageResponse]
 	getCaller       *connect.Client[v1.GetCallerRequest, v1.GetCallerResponse]
 	revokeToken     *connect.Client[v1.RevokeTokenRequest, v1.RevokeTokenResponse]
@@ -539,6 +560,24 @@ func (c *adminServiceClient) GetBacklog(ctx context.Context, req *v1.GetBacklogR
 // ListWorkers calls perdure.admin.v1.AdminService.ListWorkers.
 func (c *adminServiceClient) ListWorkers(ctx context.Context, req *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error) {
 	response, err := c.listWorkers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetQueueRates calls perdure.admin.v1.AdminService.GetQueueRates.
+func (c *adminServiceClient) GetQueueRates(ctx context.Context, req *v1.GetQueueRatesRequest) (*v1.GetQueueRatesResponse, error) {
+	response, err := c.getQueueRates.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetLoad calls perdure.admin.v1.AdminService.GetLoad.
+func (c *adminServiceClient) GetLoad(ctx context.Context, req *v1.GetLoadRequest) (*v1.GetLoadResponse, error) {
+	response, err := c.getLoad.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -714,6 +753,8 @@ type AdminServiceHandler interface {
 	GetChange(context.Context, *v1.GetChangeRequest) (*v1.GetChangeResponse, error)
 	GetBacklog(context.Context, *v1.GetBacklogRequest) (*v1.GetBacklogResponse, error)
 	ListWorkers(context.Context, *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error)
+	GetQueueRates(context.Context, *v1.GetQueueRatesRequest) (*v1.GetQueueRatesResponse, error)
+	GetLoad(context.Context, *v1.GetLoadRequest) (*v1.GetLoadResponse, error)
 	GetTaskUsage(context.Context, *v1.GetTaskUsageRequest) (*v1.GetTaskUsageResponse, error)
 	GetCaller(context.Context, *v1.GetCallerRequest) (*v1.GetCallerResponse, error)
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
@@ -834,6 +875,18 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		AdminServiceListWorkersProcedure,
 		svc.ListWorkers,
 		connect.WithSchema(adminServiceMethods.ByName("ListWorkers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetQueueRatesHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetQueueRatesProcedure,
+		svc.GetQueueRates,
+		connect.WithSchema(adminServiceMethods.ByName("GetQueueRates")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetLoadHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetLoadProcedure,
+		svc.GetLoad,
+		connect.WithSchema(adminServiceMethods.ByName("GetLoad")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceGetTaskUsageHandler := connect.NewUnaryHandlerSimple(
@@ -966,6 +1019,10 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceGetBacklogHandler.ServeHTTP(w, r)
 		case AdminServiceListWorkersProcedure:
 			adminServiceListWorkersHandler.ServeHTTP(w, r)
+		case AdminServiceGetQueueRatesProcedure:
+			adminServiceGetQueueRatesHandler.ServeHTTP(w, r)
+		case AdminServiceGetLoadProcedure:
+			adminServiceGetLoadHandler.ServeHTTP(w, r)
 		case AdminServiceGetTaskUsageProcedure:
 			adminServiceGetTaskUsageHandler.ServeHTTP(w, r)
 		case AdminServiceGetCallerProcedure:
@@ -1069,6 +1126,14 @@ func (UnimplementedAdminServiceHandler) GetBacklog(context.Context, *v1.GetBackl
 
 func (UnimplementedAdminServiceHandler) ListWorkers(context.Context, *v1.ListWorkersRequest) (*v1.ListWorkersResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListWorkers is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetQueueRates(context.Context, *v1.GetQueueRatesRequest) (*v1.GetQueueRatesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetQueueRates is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetLoad(context.Context, *v1.GetLoadRequest) (*v1.GetLoadResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetLoad is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) GetTaskUsage(context.Context, *v1.GetTaskUsageRequest) (*v1.GetTaskUsageResponse, error) {

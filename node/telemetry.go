@@ -1,0 +1,30 @@
+package node
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/perdure-dev/perdure/cluster/traffic"
+	"github.com/perdure-dev/perdure/node/telemetry"
+	"github.com/perdure-dev/perdure/rpc/auth"
+	"github.com/perdure-dev/perdure/rpc/status"
+)
+
+// startTelemetry must come before any group is opened.
+func (n *node) startTelemetry(ctx context.Context) (err error) {
+	n.traffic = traffic.Count(n.gateway)
+	n.telemetry, err = telemetry.Start(ctx, telemetry.Config{
+		Node: n.self.Name, Gateway: n.gateway, Placer: n.placer, Meter: n.meter, Traffic: n.traffic,
+		Serving: func() bool { return n.waiting() == "" }, Logger: n.logger,
+	})
+	return err
+}
+
+// serveMetrics asks for the role that `perdure status` needs, since metrics name every hub and queue.
+func (n *node) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	if _, err := n.gate.Admit(r.Context(), auth.CallerOf(r), auth.Observe, auth.Scope{}); err != nil {
+		http.Error(w, err.Error(), status.HTTP(err))
+		return
+	}
+	n.telemetry.Metrics.ServeHTTP(w, r)
+}
