@@ -91,6 +91,7 @@ lint-proto: $(BUF)
 
 lint-js: $(NODE_MODULES)
 	bench/interop/node_modules/.bin/eslint --config bench/interop/eslint.config.js --max-warnings 0 .
+	bench/interop/node_modules/.bin/tsc --project rpc/dashboard
 
 # The image wraps a binary built here, so it needs no base image and no network.
 image: ## Build the container image perdure:local

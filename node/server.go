@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
+	"github.com/perdure-dev/perdure/rpc/dashboard"
 	"github.com/perdure-dev/perdure/rpc/port"
 	"github.com/perdure-dev/perdure/rpc/status"
 	"github.com/perdure-dev/perdure/rpc/taskhub"
@@ -50,6 +51,9 @@ func (n *node) newServer() (*server, error) {
 	n.mountPubSubManagement(mux, n.mountManagement(mux))
 	n.mountProbes(mux)
 	mux.HandleFunc("GET /metrics", n.serveMetrics)
+	if err := dashboard.Mount(mux); err != nil {
+		return nil, err
+	}
 
 	s := &server{tls: n.credentials.tls, http: &http.Server{
 		Handler: n.guarded(mux), Protocols: new(http.Protocols),

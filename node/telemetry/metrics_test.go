@@ -172,17 +172,15 @@ func checkQueries(t *testing.T, served scrape) {
 		labels[parts[1]], labels[histogram.ReplaceAllString(parts[1], "_seconds")], anyLabel = own, own, append(anyLabel, own...)
 	}
 	read := func(path string) string {
-		text, err := os.ReadFile(filepath.Join("..", "..", path))
+		text, err := os.ReadFile(path)
 		harness.Check(t, err)
 		return string(text)
 	}
-	const manual = "docs/monitoring.md"
-	for _, path := range []string{"deploy/monitoring/alerts.yml", "deploy/monitoring/grafana-dashboard.json", "deploy/kubernetes/keda.yaml", manual} {
-		uses := selector.FindAllStringSubmatch(read(path), -1)
-		if len(uses) == 0 {
-			t.Errorf("%s names no metric", path)
-		}
-		for _, use := range uses {
+	const manual = "../../docs/monitoring.md"
+	manifests, err := filepath.Glob("../../deploy/kubernetes/*.yaml")
+	harness.Check(t, err)
+	for _, path := range append(manifests, "../../deploy/monitoring/alerts.yml", "../../deploy/monitoring/grafana-dashboard.json", manual) {
+		for _, use := range selector.FindAllStringSubmatch(read(path), -1) {
 			if labels[use[1]] == nil {
 				t.Errorf("%s: there is no metric %s", path, use[1])
 			}

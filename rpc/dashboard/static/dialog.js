@@ -1,0 +1,67 @@
+// Asks before anything is changed.
+import { messageOf } from "./api.js";
+import { h, patch, valuesOf } from "./dom.js";
+import { isJSON } from "./format.js";
+import { refresh } from "./live.js";
+import { notice, toast } from "./widgets.js";
+
+/** @param {string} label @param {string} name @param {Record<string, string | number | boolean | undefined>} [attributes] */
+export const field = (label, name, attributes = {}) =>
+  h("label.field", {}, h("span", {}, label), h(attributes.rows ? "textarea" : "input", { name, autocomplete: "off", spellcheck: "false", ...attributes }));
+
+/** @param {string} label @param {string} name @param {boolean} [checked] */
+export const checkbox = (label, name, checked) => h("label.check", {}, h("input", { type: "checkbox", name, checked }), label);
+
+/** A field for a payload. SDKs expect JSON, so anything else has to be sent twice. @param {string} label */
+export function payloadField(label) {
+  let doubted = "";
+  return {
+    element: field(label, "input", { rows: 4, placeholder: "JSON, or nothing" }),
+    /** @param {Record<string, string>} values */
+    read({ input }) {
+      if (input && !isJSON(input) && input !== doubted) {
+        doubted = input;
+        throw new Error("This is not JSON, which SDKs expect: text goes in double quotes. Submit again to send it as it is.");
+      }
+      return input || undefined;
+    },
+  };
+}
+
+/** @param {string} title @param {Child} content @returns {HTMLDialogElement} */
+export function openDialog(title, content) {
+  const dialog = /** @type {HTMLDialogElement} */ (h("dialog", { "aria-label": title }, h("h2", {}, title), content));
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/**
+ * Shows a form until `submit` succeeds, so that a refusal loses nothing that was typed.
+ * @param {{ title: string, verb: string, text?: Child, fields?: Child, danger?: boolean }} form
+ * @param {(values: Record<string, string>, isOpen: () => boolean) => Promise<string>} submit Returns what to tell the user.
+ */
+export function ask({ title, verb, text, fields, danger }, submit) {
+  const problem = h("div", { role: "alert" });
+  const confirm = h(`button.button.primary.${danger ? "danger" : ""}`, {}, verb);
+  /** @param {SubmitEvent} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    confirm.toggleAttribute("disabled", true);
+    try {
+      toast(await submit(valuesOf(/** @type {HTMLFormElement} */ (event.target)), () => dialog.open));
+      dialog.close();
+      refresh();
+    } catch (error) {
+      if (dialog.open) {
+        patch(problem, notice("bad", messageOf(error)));
+      } else {
+        toast(messageOf(error), "bad");
+      }
+    }
+    confirm.toggleAttribute("disabled", false);
+  }
+  const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const dialog = openDialog(title, h("form", { onsubmit }, text && h("p", {}, text), fields, problem, h("div.actions", {}, cancel, confirm)));
+}

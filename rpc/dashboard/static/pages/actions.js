@@ -1,0 +1,110 @@
+// What a user can do to instances.
+import { admin } from "../api.js";
+import { ask, checkbox, field, payloadField } from "../dialog.js";
+import { h } from "../dom.js";
+import { localTime, plural, words } from "../format.js";
+import { go, href, hrefOf } from "../route.js";
+import { guarded } from "../widgets.js";
+import { isFinished, parseTag, statusOf, wireStatus } from "./status.js";
+
+/** @typedef {{ hub: string, instanceId: string }} Target */
+
+/** @param {string} hub */
+export function start(hub) {
+  const input = payloadField("Input");
+  const fields = [
+    field("Orchestration name", "name", { required: true }),
+    h("div.pair", {}, field("Instance id", "id", { placeholder: "A new one" }), field("Version", "version", { placeholder: "None" })),
+    input.element,
+    field("Tags", "tags", { rows: 2, placeholder: "key=value, one on each line" }),
+  ];
+  ask({ title: "Start an orchestration", verb: "Start", fields }, async (values) => {
+    const { instanceId } = await admin("StartInstance", {
+      hub, name: values.name.trim(), instanceId: values.id.trim(), version: values.version.trim() || undefined, input: input.read(values),
+      tags: Object.fromEntries(values.tags.split("\n").filter((line) => line.trim()).map(parseTag)),
+    });
+    go(hrefOf(hub, instanceId));
+    return "Started.";
+  });
+}
+
+/** @param {string} hub */
+export function purgeMany(hub) {
+  const finished = ["completed", "failed", "terminated"];
+  const fields = [
+    field("Created before", "before", { type: "datetime-local", required: true, value: localTime(new Date(Date.now() - 7 * 86_400_000).toJSON()).slice(0, 16) }),
+    finished.map((status) => checkbox(words(status), status, status === "completed")),
+  ];
+  const text = `This deletes finished instances of the hub ${hub}, with their histories, for good. The list's filters do not apply.`;
+  ask({ title: "Purge instances", verb: "Purge", text, fields, danger: true }, async (values, isOpen) => {
+    const statuses = finished.filter((status) => status in values).map(wireStatus);
+    if (statuses.length === 0) {
+      throw new Error("Choose at least one status.");
+    }
+    let total = 0;
+    for (let more = true; more && isOpen(); ) {
+      const answer = await admin("PurgeInstances", { hub, statuses, createdTo: new Date(values.before) });
+      [total, more] = [total + (answer.purged ?? 0), answer.more ?? false];
+    }
+    return `Purged ${plural(total, "instance")}.`;
+  });
+}
+
+/** @param {Target} target */
+function raise(target) {
+  const input = payloadField("Data");
+  ask({ title: "Raise an event", verb: "Raise", fields: [field("Event name", "name", { required: true }), input.element] }, async (values) => {
+    await admin("RaiseEvent", { ...target, name: values.name.trim(), input: input.read(values) });
+    return "Raised.";
+  });
+}
+
+const steerings = {
+  Suspend: ["Suspended.", "Its events and results are held until it is resumed. Activities that are running go on."],
+  Resume: ["Resumed.", "It takes up the events and results that were held."],
+  Terminate: ["Terminated.", "It ends at once and cannot go on. Activities that are running are not stopped."],
+  Rewind: ["Rewound.", "What failed runs again, and what succeeded is kept. Fix the cause first."],
+};
+
+/** @param {Target} target @param {keyof steerings} verb */
+function steer(target, verb) {
+  const [done, text] = steerings[verb];
+  const danger = verb === "Terminate";
+  const fields = [field("Reason", "reason", { placeholder: "Optional" }), danger && checkbox("Terminate its children too", "recursive", true)];
+  ask({ title: `${verb} this instance`, verb, text, fields, danger }, async ({ reason, recursive }) => {
+    // A termination's reason is the instance's output, which SDKs decode as JSON.
+    const sent = reason && (danger ? JSON.stringify(reason) : reason);
+    await admin("SteerInstance", { ...target, steering: `STEERING_${verb.toUpperCase()}`, reason: sent || undefined, recursive: Boolean(recursive) });
+    return done;
+  });
+}
+
+/** @param {Target} target */
+function restart(target) {
+  const text = "It starts again from its input. Under the same id, the new run replaces this one and its history.";
+  ask({ title: "Restart this instance", verb: "Restart", text, fields: checkbox("Use a new id", "newId", true) }, async ({ newId }) => {
+    go(hrefOf(target.hub, (await admin("RestartInstance", { ...target, newId: Boolean(newId) })).instanceId));
+    return "Restarted.";
+  });
+}
+
+/** @param {Target} target */
+function purge(target) {
+  const [text, fields] = ["This deletes it, with its history, for good.", checkbox("Purge its children too", "recursive", true)];
+  ask({ title: "Purge this instance", verb: "Purge", text, fields, danger: true }, async ({ recursive }) => {
+    const { purged = 0 } = await admin("PurgeInstances", { ...target, recursive: Boolean(recursive) });
+    go(href("instances", { hub: target.hub }));
+    return `Purged ${plural(purged, "instance")}.`;
+  });
+}
+
+/** The buttons that suit an instance's status. @param {string} hub @param {Instance} instance */
+export function actionsOf(hub, instance) {
+  const [target, status] = [{ hub, instanceId: instance.instanceId }, statusOf(instance)];
+  const button = (/** @type {string} */ label, /** @type {(target: Target) => void} */ act, classes = "") =>
+    guarded(`${label}…`, "write", hub, () => act(target), classes);
+  const steering = (/** @type {keyof steerings} */ verb, classes = "") => button(verb, () => steer(target, verb), classes);
+  return isFinished(instance)
+    ? [status === "failed" && steering("Rewind"), button("Restart", restart), button("Purge", purge, "danger")]
+    : [button("Raise event", raise), steering(status === "suspended" ? "Resume" : "Suspend"), steering("Terminate", "danger")];
+}

@@ -1,0 +1,52 @@
+// The workers that are connected to a hub, on any node.
+import { admin } from "../api.js";
+import { gauge } from "../charts.js";
+import { h } from "../dom.js";
+import { count, since } from "../format.js";
+import { isEligible } from "../routing.js";
+import { session } from "../session.js";
+import { badge, copyButton, empty, heading, none, table } from "../widgets.js";
+
+/** @param {string} hub */
+export function connectionString(hub) {
+  const text = `Endpoint=${location.origin};TaskHub=${hub};Authentication=${session.caller?.authenticationRequired ? "DefaultAzure" : "None"}`;
+  return h("span.snippet", {}, h("code", {}, text), copyButton(text));
+}
+
+/** @param {string} kind @param {Slots} [slots] */
+function freeSlots(kind, { limit = 0, busy = 0 } = {}) {
+  return limit ? h("div.slots", {}, `${count(Math.max(0, limit - busy))} of ${count(limit)} free`, gauge(`Busy ${kind} slots`, busy, limit)) : none();
+}
+
+/** @param {TaskWorker} worker */
+function takes(worker) {
+  if (isEligible(worker)) {
+    return badge("good", "Everything, queues too");
+  }
+  const named = (/** @type {WorkFilter} */ { name, versions }) => (versions ? `${name} (${versions.join(", ")})` : name);
+  return [
+    badge("warn", "Filtered, no queues"),
+    Object.entries(worker.filters ?? {}).map(([kind, filters]) => h("div.small", {}, h("span.faint", {}, `${kind}: `), filters.map(named).join(", "))),
+  ];
+}
+
+/** @param {Visit} visit @returns {Loader} */
+export function workersPage({ hub }) {
+  return async () => {
+    const { workers = [] } = await admin("ListWorkers", { hub });
+    return () => [
+      heading("Workers"),
+      h("section.card", {}, workers.length > 0
+        ? table(workers, (worker) => `${worker.node} ${worker.connected}`, [
+          ["Worker", (worker) => [h("div.id", { title: worker.id }, worker.id ?? "unnamed"), h("div.small.faint", {}, worker.userAgent)], "cut"],
+          ["Takes", takes, "wrap"],
+          ["Orchestrations", (worker) => freeSlots("orchestration", worker.orchestrations)],
+          ["Activities", (worker) => freeSlots("activity", worker.activities)],
+          ["Entities", (worker) => freeSlots("entity", worker.entities)],
+          ["Node", (worker) => worker.node],
+          ["Connected for", (worker) => since(worker.connected), "number"],
+        ])
+        : empty("No worker is connected", "Work waits until one is. Give a Durable Task worker this connection string.", connectionString(hub))),
+    ];
+  };
+}

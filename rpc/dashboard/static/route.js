@@ -1,0 +1,28 @@
+// A link holds all that a page shows: #/instances?hub=orders&status=failed
+
+/** @typedef {Record<string, string | undefined>} Query */
+
+export function here() {
+  const [page, ...query] = location.hash.replace(/^#\/?/, "").split("?");
+  return { page, params: new URLSearchParams(query.join("?")) };
+}
+
+/** @param {string} page @param {Query} [query] Empty values are left out. */
+export function href(page, query = {}) {
+  const params = String(new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []))));
+  return `#/${page}${params && "?"}${params}`;
+}
+
+/** A link to this page with some of its parameters changed. @param {Query} changes */
+export function changed(changes) {
+  const { page, params } = here();
+  return href(page, { ...Object.fromEntries(params), ...changes });
+}
+
+/** @param {string} hub @param {string} id An instance's or an entity's. */
+export const hrefOf = (hub, id) => href(id.startsWith("@") ? "entity" : "instance", { hub, id });
+
+/** @param {string} link */
+export function go(link) {
+  location.hash = link;
+}
