@@ -19,7 +19,7 @@ import { eventually, patienceMs } from "./wait.js";
 const binary = resolve(process.env.PERDURE_BIN ?? join(import.meta.dirname, "../../../bin/perdure"));
 
 // Leaves out the settings that a developer may have exported for a node of their own.
-const environment = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(PERDURE|DTS)_/.test(name)));
+const environment = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(PERDURE|DTS|OTEL)_/.test(name)));
 
 const children = new Set();
 const scratch = mkdtempSync(join(tmpdir(), "perdure-interop-"));
@@ -49,28 +49,40 @@ export async function newKeyFile() {
 }
 
 /** Starts a lone node and waits until it is ready. */
-export async function startNode(...flags) {
+export function startNode(...flags) {
+  return startNodeWith({}, ...flags);
+}
+
+/** Does the same, with extra environment variables. */
+export async function startNodeWith(env, ...flags) {
   const node = new Node("n1", await reserveAddresses(), flags);
+  node.env = env;
   await node.start();
   return node;
 }
 
 /** Starts three founders, each with the flags, and waits until they have settled. */
 export async function startCluster(...flags) {
+  const cluster = await newCluster(...flags);
+  await cluster.start();
+  return cluster;
+}
+
+/** Prepares three founders and does not start them. */
+export async function newCluster(...flags) {
   const members = [await reserveAddresses(), await reserveAddresses(), await reserveAddresses()];
   const seeds = members.map(({ gossip }) => gossip).join();
   const shared = ["--join", seeds, "--bootstrap-expect", "3", "--cluster-key-file", await newKeyFile(), ...flags];
-  const cluster = new Cluster(
+  return new Cluster(
     members.map((own, i) => new Node(`n${i + 1}`, own, ["--peer-listen", own.peer, "--gossip-listen", own.gossip, ...shared])),
   );
-  await cluster.start();
-  return cluster;
 }
 
 /** One `perdure serve` and its data, through any number of restarts. */
 class Node {
   /** Passed after a command's own arguments by `cli`: `--token` goes here when the node wants one. */
   cliFlags = [];
+  env = {};
   #dir;
   #child;
 
@@ -104,7 +116,7 @@ class Node {
     assert.equal(this.#child, undefined, `${this.name} was started twice`);
     const args = ["serve", "--node-name", this.name, "--data-dir", join(this.#dir, "data"), "--listen", this.address];
     const log = openSync(join(this.#dir, "log"), "a");
-    const child = spawn(binary, [...args, ...this.flags], { env: environment, stdio: ["ignore", log, log] });
+    const child = spawn(binary, [...args, ...this.flags], { env: { ...environment, ...this.env }, stdio: ["ignore", log, log] });
     closeSync(log);
     await once(child, "spawn");
     this.#child = child;
