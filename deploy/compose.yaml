@@ -39,6 +39,26 @@ services:
     ports: ["127.0.0.1:${N3_PORT:-8082}:8080"]
     volumes: ["n3:/data"]
 
+  # These two start only with COMPOSE_PROFILES=monitoring, and keep nothing once they are removed.
+  prometheus:
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    volumes:
+      - ./monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+  grafana:
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/perdure.json
+    volumes:
+      - ./monitoring/grafana-datasources.yml:/etc/grafana/provisioning/datasources/perdure.yml:ro
+      - ./monitoring/grafana-providers.yml:/etc/grafana/provisioning/dashboards/perdure.yml:ro
+      - ./monitoring/grafana-dashboard.json:/etc/grafana/dashboards/perdure.json:ro
+
 volumes:
   n1:
   n2:

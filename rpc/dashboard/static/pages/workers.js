@@ -9,7 +9,7 @@ import { badge, copyButton, empty, heading, none, table } from "../widgets.js";
 
 /** @param {string} hub */
 export function connectionString(hub) {
-  const text = `Endpoint=${location.origin};TaskHub=${hub};Authentication=${session.caller?.authenticationRequired ? "DefaultAzure" : "None"}`;
+  const text = `Endpoint=${location.origin};TaskHub=${hub};Authentication=${session.caller?.authenticationRequired ? "ManagedIdentity" : "None"}`;
   return h("span.snippet", {}, h("code", {}, text), copyButton(text));
 }
 
