@@ -38,7 +38,7 @@ NODE_MODULES := bench/interop/node_modules/.package-lock.json
 $(NODE_MODULES): bench/interop/package-lock.json
 	cd bench/interop && npm ci --ignore-scripts
 
-interop: build $(NODE_MODULES) ## Test the binary with the official JavaScript SDKs
+interop: build $(NODE_MODULES) ## Test the binary with the official JavaScript SDKs, and the dashboard in Chromium
 	cd bench/interop && npm test
 
 # Tools are pinned here and not in go.mod, so that their dependencies cannot move the server's.

@@ -34,7 +34,7 @@ interface HistoryEvent { eventId?: number; timestamp: string }
 /** The fields of every kind of event together. */
 interface EventBody {
   name?: string; operation?: string; instanceId?: string; targetInstanceId?: string; lockSet?: string[]; fireAt?: string; tags?: Tags;
-  taskScheduledId?: number; timerId?: number; requestId?: string; criticalSectionId?: string;
+  taskScheduledId?: number; timerId?: number; requestId?: string; criticalSectionId?: string; orchestrationStatus?: string;
   input?: string; result?: string; output?: string; reason?: string; data?: string; failureDetails?: Failure;
 }
 interface Wait { reason: string; subject?: string; detail?: string; until?: string; attempts?: number; lastCause?: string }

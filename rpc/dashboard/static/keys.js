@@ -10,7 +10,7 @@ let previous = "";
 /** @param {KeyboardEvent} event */
 export function onKey(event) {
   const typing = event.target instanceof HTMLElement && event.target.closest("input, textarea, select");
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) {
     return;
   }
   if (typing) {
@@ -24,8 +24,7 @@ export function onKey(event) {
   const target = all("[data-shortcut]").find((element) => element.dataset.shortcut === keys);
   if (target) {
     event.preventDefault();
-    target.focus();
-    target.click();
+    target[target instanceof HTMLInputElement ? "focus" : "click"]();
   } else if (keys === "j" || keys === "k") {
     const rows = all("main tbody td:first-child a, main .event > summary");
     const at = rows.findIndex((row) => row === document.activeElement);

@@ -51,7 +51,7 @@ async function complete() {
   if (hub && !signal.aborted) {
     location.replace(href(pages.has(page) ? page : may("read", hub) ? "instances" : "queues", { ...Object.fromEntries(params), hub }));
   }
-  return () => !hub && empty("No task hub to show", "There is none, or your roles cover none. A contributor creates one with perdure hub create NAME.");
+  return () => !hub && empty("No task hub to show", "There is none, or your roles cover none. `perdure hub create NAME` makes one.");
 }
 
 /** @type {Loader} */

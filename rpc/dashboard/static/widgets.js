@@ -1,5 +1,5 @@
 // The parts that pages are made of.
-import { h } from "./dom.js";
+import { byId, h } from "./dom.js";
 import { bytes, clip, duration, indented, localTime } from "./format.js";
 import { changed, hrefOf } from "./route.js";
 import { may, rolesFor } from "./session.js";
@@ -17,10 +17,10 @@ export const card = (title, aside, ...body) =>
   h("section.card", { "aria-label": title, "data-key": title }, h("header", {}, h("h2", {}, title), aside), body);
 
 /** @param {string} title @param {...Child} lines */
-export const empty = (title, ...lines) => h("div.empty", {}, h("h2", {}, title), lines.map((line) => line && h("p", {}, line)));
+export const empty = (title, ...lines) => h("div.empty", {}, h("h2", {}, title), lines.map((line) => line && h("p", {}, withCode(line))));
 
 /** @param {Tone} tone @param {...Child} text */
-export const notice = (tone, ...text) => h(`p.notice.${tone}`, {}, text);
+export const notice = (tone, ...text) => h(`p.notice.${tone}`, {}, text.map(withCode));
 
 /** @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
@@ -65,7 +65,7 @@ export function guarded(label, action, scope, onclick, classes = "") {
 /** @param {string} text @param {Tone} [tone] */
 export function toast(text, tone = "good") {
   const shown = notice(tone, text);
-  document.getElementById("toasts")?.append(shown);
+  byId("toasts").replaceChildren(shown);
   setTimeout(() => shown.remove(), toastMs);
 }
 
@@ -115,10 +115,12 @@ export function whyWaiting(waits) {
   return waits.length > 0 && card("Why is this waiting?", false, h("ul.waits", {}, [...alike.values()].map(([wait, ...others]) =>
     h("li", {},
       badge(expected.includes(wait.reason.replace("WAIT_REASON_", "")) ? "busy" : "warn", `${wait.subject}${others.length ? ` × ${others.length + 1}` : ""}`),
-      h("span", {}, withCode(wait.detail ?? ""),
+      h("span", {}, withCode(wait.detail),
         wait.until && [" Until ", time(wait.until), `, in ${duration(Date.parse(wait.until) - Date.now())}.`],
         wait.attempts && ` Deliveries without a result: ${wait.attempts}. The last: ${wait.lastCause ?? "unknown"}.`)))));
 }
 
-/** Sets off the commands that the server's messages have between backticks. @param {string} text */
-const withCode = (text) => text.split(/`(perdure [a-z ]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+/** Sets off the commands that the server's messages have between backticks. @param {Child} text */
+function withCode(text) {
+  return typeof text === "string" ? text.split(/`(perdure [^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part)) : text;
+}

@@ -24,7 +24,7 @@ export const tabs = (page, all, chosen) => all.length > 1 &&
 /** @param {string} label @param {number} used @param {number} limit @param {(n: number) => string} format */
 export const share = (label, used, limit, format) => h("div.share", {},
   h("span.faint", {}, label),
-  h("div", {}, h("strong", {}, format(used)), limit ? ` of ${format(limit)}` : h("span.faint", {}, " with no limit")),
+  h("div", {}, h("strong", {}, format(used)), limit ? ` of ${format(limit)}` : h("span.faint", {}, " · no limit")),
   limit > 0 && gauge(label, used, limit, 0.8));
 
 /** @param {Visit} visit @returns {Loader} */

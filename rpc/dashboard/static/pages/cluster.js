@@ -36,7 +36,7 @@ export function clusterPage() {
         ["Region", (node) => node.region ?? none()],
         ["Groups led", (node) => groups.filter((group) => group.leader === node.name).length, "number"],
       ])),
-      card("Groups", h("span.faint", {}, "The catalog holds settings, the meter usage, and the shards instances. Lag is in batches."), table(groups, (group) => group.name, [
+      card("Groups", h("span.faint", {}, "Each is a Raft group. A replica that lags says by how many batches."), table(groups, (group) => group.name, [
         ["Group", (group) => [group.name, !group.leader && [" ", badge("bad", "No leader")]]],
         ...seats,
         ["Term", (group) => (group.term ? count(group.term) : none()), "number"],

@@ -40,6 +40,12 @@ export function subjectOf({ body, question }) {
 }
 
 /** @param {Entry} entry */
+function titleOf({ kind, body }) {
+  const ending = body.orchestrationStatus?.replace("ORCHESTRATION_STATUS", "execution");
+  return words(ending ?? kind.replace("task", "activity").replace("subOrchestrationInstance", "child"));
+}
+
+/** @param {Entry} entry */
 const payloadOf = ({ body }) => body.input ?? body.result ?? body.output ?? body.reason ?? body.data;
 
 /** @param {string} hub */
@@ -56,7 +62,7 @@ export function historyCard(hub) {
     return h("details.event", { "data-key": entry.index, ontoggle },
       h("summary", {},
         h("time.faint", { title: entry.timestamp }, localTime(entry.timestamp).slice(11)),
-        h(`span.${cause ? "bad" : ""}`, {}, words(entry.kind.replace("task", "activity").replace("subOrchestrationInstance", "child"))),
+        h(`span.${cause ? "bad" : ""}`, {}, titleOf(entry)),
         h("span", {}, subjectOf(entry)),
         h("code.faint", {}, clip(cause?.errorMessage ?? payloadOf(entry) ?? "", 200))),
       opened.has(entry.index) && details(hub, entry));

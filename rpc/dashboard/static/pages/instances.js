@@ -86,7 +86,7 @@ function filters(params, chosen, clear) {
       Object.entries(statuses).map(([status, tone]) =>
         h(`button.chip.${tone}`, { type: "button", "aria-pressed": String(chosen.includes(status)), onclick: () => toggle(status) }, words(status))),
       clear && h("a", { href: clear }, "Clear filters")),
-    text("prefix", "Id starts with", "f"), text("name", "Name"), text("tag", "Tag, as key or key=value"),
+    text("prefix", "Id starts with", "f"), text("name", "Name"), text("tag", "Tag: key=value"),
     moment("from", "Created from"), moment("to", "to"),
     h("button", { hidden: true }));
 }

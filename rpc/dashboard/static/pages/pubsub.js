@@ -1,5 +1,5 @@
 // A Web PubSub instance: its connections, its bill and its live trace.
-import { pubSub } from "../api.js";
+import { messageOf, pubSub } from "../api.js";
 import { dailyChart } from "../charts.js";
 import { h } from "../dom.js";
 import { bytes, count, plural, sum, words } from "../format.js";
@@ -24,7 +24,7 @@ export function pubSubPage({ params, signal }) {
       heading("Web PubSub"),
       tabs("pubsub", instances, name),
       instance
-        ? [card(`Connections of ${instance.name}`, false, instance.warnings?.map((warning) => notice("warn", `${words(warning.charAt(0))}${warning.slice(1)}.`)),
+        ? [card(`Connections of ${instance.name}`, false, instance.warnings?.map((warning) => notice("warn", messageOf(warning))),
           h("div.columns", {}, instance.replicas.map(occupancy))), trace(instance)]
         : notice("idle", `${name} has been deleted. Its bill remains.`),
       card("The last 31 days", h("span.faint", {}, "In UTC. Units and outbound traffic are billed."), days.length > 0 ? bill(days, currency) : empty("No usage yet")),
