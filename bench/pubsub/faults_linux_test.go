@@ -84,7 +84,7 @@ func startFrailCluster(t *testing.T) frailCluster {
 	for _, node := range c.Nodes {
 		host, err := c.network.Add(node.PeerAddr(), node.GossipAddr())
 		harness.Check(t, err)
-		c.hosts[node], node.Flags = host, append(node.Flags, "--advertise-peer", host.PeerAddr, "--advertise-gossip", host.GossipAddr)
+		c.hosts[node], node.PeerProxy, node.GossipProxy = host, host.PeerAddr, host.GossipAddr
 	}
 	c.revive()
 	return c
