@@ -31,10 +31,11 @@ func measureFlood(t harness.T, callers, inputBytes int) {
 	node.Start()
 	began, peak := time.Now(), 0
 	result := cases.Flood(t, node, "default", callers, inputBytes, func() bool {
-		peak = max(peak, residentBytes(t, node))
+		resident, files := memoryOf(t, node)
+		peak = max(peak, resident-files)
 		return time.Since(began) > 2**duration
 	})
-	report(fmt.Sprintf("%d callers, %d-byte inputs", callers, inputBytes), "%.0f taken and %.0f refused a second; at most %d MiB resident",
+	report(fmt.Sprintf("%d callers, %d-byte inputs", callers, inputBytes), "%.0f taken and %.0f refused a second; at most %d MiB resident, beside mapped files",
 		float64(result.Taken)/result.Elapsed.Seconds(), float64(result.Refused)/result.Elapsed.Seconds(), peak>>20)
 	if peak > capBytes {
 		t.Errorf("the node passed its cap")

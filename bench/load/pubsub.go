@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -125,15 +124,4 @@ func measureIdle(t harness.T) {
 	if each > idleLimitBytes {
 		t.Errorf("an idle connection takes over %d KB", idleLimitBytes>>10)
 	}
-}
-
-func residentBytes(t harness.T, node *harness.Node) int {
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", node.Pid()))
-	if err != nil {
-		t.Fatalf("this measurement needs Linux: %v", err)
-	}
-	var size, resident int
-	_, err = fmt.Sscan(string(statm), &size, &resident)
-	harness.Check(t, err)
-	return resident * os.Getpagesize()
 }

@@ -123,7 +123,8 @@ func (r *Replica) startEngine(ctx context.Context) (err error) {
 	if _, _, err := dropStaleLog(r.disk, r.snapshots); err != nil {
 		return err
 	}
-	if r.log, err = raft.NewLogCache(32, r.disk); err != nil {
+	// Few entries, since each may be megabytes and a leader has only one in flight.
+	if r.log, err = raft.NewLogCache(4, r.disk); err != nil {
 		return err
 	}
 	network := r.host.cfg.Network
