@@ -48,7 +48,7 @@ func TestChecksNameWhatIsWrong(t *testing.T) {
 		{Time("it", &timestamppb.Timestamp{Seconds: 1 << 62}), "years 1 and 9999"},
 		{Time("it", &timestamppb.Timestamp{Nanos: -1}), "years 1 and 9999"},
 	} {
-		if c.want == "" && c.err != nil || c.want != "" && !(fault.Invalid.Is(c.err) && strings.Contains(c.err.Error(), c.want)) {
+		if c.want == "" && c.err != nil || c.want != "" && (!fault.Invalid.Is(c.err) || !strings.Contains(c.err.Error(), c.want)) {
 			t.Errorf("case %d: got %v, want %q", i, c.err, c.want)
 		}
 	}

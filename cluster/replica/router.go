@@ -53,7 +53,7 @@ func (r *Router) Persist(ctx context.Context, group string, attempt Attempt) err
 	for leaderless := time.Now(); ; {
 		began := time.Now()
 		node, superseded := r.choose(group, suggested)
-		err := r.try(ctx, group, node, superseded, attempt)
+		err := r.try(ctx, superseded, group, node, attempt)
 		if err == nil {
 			return nil
 		}
@@ -103,7 +103,7 @@ func (r *Router) choose(group, suggested string) (string, context.Context) {
 	return r.host.cfg.Network.Self(), superseded
 }
 
-func (r *Router) try(ctx context.Context, group, node string, superseded context.Context, attempt Attempt) error {
+func (r *Router) try(ctx, superseded context.Context, group, node string, attempt Attempt) error {
 	if node == r.host.cfg.Network.Self() {
 		return attempt(ctx, node)
 	}
