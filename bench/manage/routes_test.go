@@ -21,7 +21,8 @@ import (
 )
 
 // admits gives, for every procedure, the initials of the roles that may call it: contributor, data-contributor,
-// worker and reader. A star admits any valid token. It is written apart from the server's table, to check that one.
+// worker and reader. A plus takes a role from each side, and a star any valid token.
+// It is written apart from the server's table, to check that one.
 var admits = map[string]string{
 	"dwr": "Hello StreamInstanceHistory",
 	"dr": "GetInstance WaitForInstanceStart WaitForInstanceCompletion QueryInstances ListInstanceIds GetEntity QueryEntities " +
@@ -33,7 +34,8 @@ var admits = map[string]string{
 	"cdr": "GetStatus GetScheduler GetHub GetBacklog ListWorkers GetTaskUsage GetPubSub ListPubSubs GetPubSubUsage GetPrices",
 	"c": "CreateTaskHub DeleteTaskHub RemoveNode SetScheduler DeleteScheduler CreateHub DeleteHub SetQueue DeleteQueue RevokeToken ListRevocations " +
 		"CreatePubSub UpdatePubSub DeletePubSub GetPubSubKeys RegeneratePubSubKey RecordPubSubUsage UpdatePrices",
-	"*": "GetCaller GetChange ListSchedulers ListHubs",
+	"c+dr": "Backup",
+	"*":    "GetCaller GetChange ListSchedulers ListHubs",
 }
 
 // The calls name a scheduler that cannot exist, so those that are admitted change nothing.
@@ -105,6 +107,7 @@ func TestEveryProcedureAdmitsExactlyItsRoles(t *testing.T) {
 	const all = "contributor:%,data-contributor:%,worker:%,reader:%"
 	callers := []caller{
 		{Node: f.as("")},
+		{roles: "cr", Node: f.as(f.token(t, "app", "contributor,reader"))},
 		{roles: "cdwr", hub: noHub, Node: f.as(f.token(t, "app", strings.ReplaceAll(all, "%", noHub)))},
 		{roles: "cdwr", hub: "nowhere/other", Node: f.as(f.token(t, "app", strings.ReplaceAll(all, "%", "nowhere/other")))},
 	}
@@ -132,7 +135,7 @@ func TestEveryProcedureAdmitsExactlyItsRoles(t *testing.T) {
 			switch inScope := c.hub == "" || (inHub && c.hub == noHub); {
 			case c.roles == "":
 				want = connect.CodeUnauthenticated
-			case rule != "*" && (!inScope || !strings.ContainsAny(rule, c.roles)):
+			case rule != "*" && (!inScope || slices.ContainsFunc(strings.Split(rule, "+"), func(some string) bool { return !strings.ContainsAny(some, c.roles) })):
 				want = connect.CodePermissionDenied
 			}
 			answers := []connect.Code{c.overConnect(t, web, procedure, request, method.IsStreamingServer())}
