@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/shard"
 	pb "github.com/perdure-dev/perdure/proto/durabletask"
@@ -49,7 +50,9 @@ type profile struct {
 
 func newProfile(who Identity, request *pb.GetWorkItemsRequest) profile {
 	p := profile{Identity: who, streamsHistory: slices.Contains(request.Capabilities, pb.WorkerCapability_WORKER_CAPABILITY_HISTORY_STREAMING)}
-	p.ID = cmp.Or(p.ID, request.WorkerInstanceId)
+	// Headers may hold any bytes, and these are shown to operators.
+	shown := func(text string) string { return limit.Clip(strings.ToValidUTF8(text, "?"), limit.NameBytes) }
+	p.ID, p.UserAgent = shown(cmp.Or(p.ID, request.WorkerInstanceId)), shown(p.UserAgent)
 	p.takesLarge = p.streamsHistory || who.is("durabletask-js/", "grpc-node")
 	java, fallback := who.is("durabletask-java/", "grpc-java"), defaultSlots
 	if java {

@@ -111,8 +111,10 @@ func explainWork(hub *catalog.Hub, work *peerv1.Inspection_Work, fit peerv1.Fit)
 	case fit == peerv1.Fit_FIT_TOO_LARGE:
 		because(adminv1.WaitReason_WAIT_REASON_HISTORY_TOO_LARGE, "Its history is larger than any connected worker can receive. Connect one that streams history, "+
 			"or raise both the workers' message limit and --worker-max-message-bytes.")
+	case fit != peerv1.Fit_FIT_TAKES && work.Route.Version == "":
+		because(adminv1.WaitReason_WAIT_REASON_NO_WORKER, "No connected worker takes it.")
 	case fit != peerv1.Fit_FIT_TAKES:
-		because(adminv1.WaitReason_WAIT_REASON_NO_WORKER, "No connected worker takes this name and version (%q).", work.Route.Version)
+		because(adminv1.WaitReason_WAIT_REASON_NO_WORKER, "No connected worker takes it at version %q.", work.Route.Version)
 	case work.Throttled && rate > 0 && (allowed == 0 || rate < allowed):
 		because(adminv1.WaitReason_WAIT_REASON_QUEUE_RATE, "The queue %s hands out %d items a second.", queue.Name, rate)
 	case work.Throttled && allowed > 0:

@@ -164,6 +164,10 @@ func (r *Replica) supervise(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		// Raft may have stopped between receiving a snapshot and installing it.
+		if _, absent := os.Stat(r.store.path(stagedDir)); err == nil && absent == nil {
+			err = r.store.Restore(nil)
+		}
 		if err == nil {
 			err = r.startEngine(ctx)
 		}

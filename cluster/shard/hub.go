@@ -124,6 +124,7 @@ func (l *leader) dropHub(h *hub) {
 	}
 	for _, held := range l.dispatch.leases {
 		if held.token.Hub == h.id {
+			delete(l.dispatch.leased, held.token.Ticket)
 			l.release(held, false)
 		}
 	}

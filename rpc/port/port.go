@@ -106,7 +106,7 @@ func (p *Port) sort(conn net.Conn) (_ net.Conn, to chan net.Conn, err error) {
 		if _, err := reader.Read(part[seen.Len():]); err != nil {
 			return nil, nil, err
 		}
-		if !strings.HasPrefix(http2.ClientPreface, seen.String()) {
+		if seen.String() != http2.ClientPreface[:seen.Len()] {
 			return withReader(conn, io.MultiReader(&seen, conn)), p.http, nil
 		}
 	}
