@@ -26,7 +26,7 @@ const listed = (...ids) => eventually(`the list to be ${ids}`, async () =>
 before(async () => {
   key = await newKeyFile();
   [cluster, browser, token] = await Promise.all([
-    newCluster("--auth-key-file", key, "--hubs", "orders,billing", "--request-timeout", "3s"), launch(), tokenFor("ada", "contributor,data-contributor"),
+    newCluster("--auth-key-file", key, "--hubs", "orders,billing"), launch(), tokenFor("ada", "contributor,data-contributor"),
   ]);
   [node] = cluster.nodes;
   ({ page } = tab = await openTab(browser, node));
