@@ -1,8 +1,6 @@
 package node
 
 import (
-	"net/http"
-
 	"connectrpc.com/connect"
 
 	"github.com/perdure-dev/perdure/actors/limit"
@@ -15,7 +13,7 @@ import (
 
 // mountManagement serves the admin service, the resource manager's face and the managed-identity endpoint.
 // It returns the face, to which other kinds of resource may be added.
-func (n *node) mountManagement(mux *http.ServeMux) *arm.Handler {
+func (n *node) mountManagement(mux *auth.Mux) *arm.Handler {
 	service := &admin.Service{Catalog: n.catalog, Meter: n.meter, Gate: n.gate, Gateway: n.gateway, Placer: n.placer, Traffic: n.traffic, Waiting: n.waiting, Backups: n.backup}
 	mux.Handle(adminv1connect.NewAdminServiceHandler(service,
 		connect.WithReadMaxBytes(limit.MessageBytes), connect.WithInterceptors(status.Interceptor(), n.gate.Interceptor())))

@@ -10,6 +10,7 @@ import (
 	"github.com/perdure-dev/perdure/cluster/broker"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 	"github.com/perdure-dev/perdure/rpc/arm"
+	"github.com/perdure-dev/perdure/rpc/auth"
 	"github.com/perdure-dev/perdure/rpc/pubsub"
 	"github.com/perdure-dev/perdure/rpc/pubsub/manage"
 	"github.com/perdure-dev/perdure/rpc/status"
@@ -25,7 +26,7 @@ func (n *node) assemblePubSub() {
 	n.duties = append(n.duties, routing.Run, n.pubSub.Run)
 }
 
-func (n *node) mountPubSubManagement(mux *http.ServeMux, resources *arm.Handler) {
+func (n *node) mountPubSubManagement(mux *auth.Mux, resources *arm.Handler) {
 	service := &manage.Service{Catalog: n.catalog, Meter: n.meter, Broker: n.pubSub.Broker}
 	mux.Handle(adminv1connect.NewPubSubServiceHandler(service,
 		connect.WithReadMaxBytes(limit.MessageBytes), connect.WithInterceptors(status.Interceptor(), n.gate.Interceptor())))

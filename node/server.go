@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
+	"github.com/perdure-dev/perdure/rpc/auth"
 	"github.com/perdure-dev/perdure/rpc/dashboard"
 	"github.com/perdure-dev/perdure/rpc/port"
 	"github.com/perdure-dev/perdure/rpc/status"
@@ -45,7 +46,7 @@ type server struct {
 }
 
 func (n *node) newServer() (*server, error) {
-	mux := http.NewServeMux()
+	mux := new(auth.Mux)
 	tasks := &taskhub.Service{Gateway: n.gateway, Gate: n.gate, Serving: n.serving, Closing: n.closing, Observe: n.telemetry.Observe}
 	tasks.Mount(mux)
 	n.mountPubSubManagement(mux, n.mountManagement(mux))
@@ -91,7 +92,7 @@ func (n *node) guarded(next http.Handler) http.Handler {
 	})
 }
 
-func (n *node) mountProbes(mux *http.ServeMux) {
+func (n *node) mountProbes(mux *auth.Mux) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if err := n.ready(r.Context()); err != nil {

@@ -151,3 +151,27 @@ func TestEveryProcedureAdmitsExactlyItsRoles(t *testing.T) {
 		}
 	}
 }
+
+// A node refuses to start with a plain route that has no rule, so this need only try each that has one.
+func TestEveryPlainRouteAdmitsExactlyItsRoles(t *testing.T) {
+	t.Parallel()
+	f := secured(t)
+	const anyone, scheduler = "-cdwr", "/subscriptions/s/resourceGroups/g/providers/Microsoft.DurableTask/schedulers/default?api-version=2025-11-01"
+	tokens := map[string]string{"-": ""}
+	for _, role := range []string{"contributor", "data-contributor", "worker", "reader"} {
+		tokens[role[:1]] = f.token(t, "app", role)
+	}
+	for path, admitted := range map[string]string{
+		"/": anyone, "/dashboard/main.js": anyone, "/healthz": anyone, "/readyz": anyone, "/metrics": "cdr", scheduler: "c",
+		// It takes its token in a header of its own.
+		"/identity/token?api-version=2019-08-01&resource=https://durabletask.io": "",
+	} {
+		for role, token := range tokens {
+			code, _, err := f.as(token).Get(t.Context(), path)
+			refused := code == http.StatusUnauthorized || code == http.StatusForbidden
+			if want := strings.Contains(admitted, role); err != nil || want && code != http.StatusOK || !want && !refused {
+				t.Errorf("%s, for the role %q: got %d, %v", path, role, code, err)
+			}
+		}
+	}
+}

@@ -15,6 +15,8 @@ import (
 	"path"
 	"strings"
 	"time"
+
+	"github.com/perdure-dev/perdure/rpc/auth"
 )
 
 //go:embed static
@@ -29,7 +31,7 @@ var types = map[string]string{
 }
 
 // Mount serves the page at "/", and what it loads under "/dashboard/".
-func Mount(mux *http.ServeMux) error {
+func Mount(mux *auth.Mux) error {
 	return fs.WalkDir(files, "static", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err

@@ -10,11 +10,12 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/perdure-dev/perdure/rpc/auth"
 	"github.com/perdure-dev/perdure/rpc/status"
 )
 
 // Mount serves gRPC, gRPC-Web and Connect on a mux.
-func (s *Service) Mount(mux *http.ServeMux) {
+func (s *Service) Mount(mux *auth.Mux) {
 	refuse := connect.NewErrorWriter()
 	for _, m := range s.methods() {
 		handler := m.connect(connect.WithReadMaxBytes(m.maxBytes()), connect.WithCodec(connectCodec{}), connect.WithCompressMinBytes(1<<30))
