@@ -4,13 +4,18 @@ import assert from "node:assert/strict";
 import grpc from "@grpc/grpc-js";
 import { NoOpLogger, OrchestrationStatus, TaskHubGrpcClient, TaskHubGrpcWorker } from "@microsoft/durabletask-js";
 
+// By default all the channels of a process share a connection that takes in 64 KiB for each turn of the event loop.
+// With many tests on a busy machine, one large message would then hold up all the others.
+const channelOptions = { "grpc.use_local_subchannel_pool": 1, "grpc-node.flow_control_window": 4 << 20 };
+
 /**
  * Options for the SDK's client or worker. Unlike the add-on they turn no retries on, so a test sees every error.
  * `headers` adds metadata, such as `authorization`.
  */
 export function sdkOptions(node, hub, headers = {}) {
   const all = { taskhub: hub, "x-user-agent": "durabletask-js/0.4.0 (interop)", ...headers };
-  return { hostAddress: node.address, logger: new NoOpLogger(), metadataGenerator: async () => toMetadata(all) };
+  const metadataGenerator = async () => toMetadata(all);
+  return { hostAddress: node.address, options: channelOptions, logger: new NoOpLogger(), metadataGenerator };
 }
 
 function toMetadata(headers) {

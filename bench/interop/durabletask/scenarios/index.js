@@ -18,7 +18,7 @@ const topics = { workers, orchestrations, children, lifecycle, reruns, entities,
 
 export function describeScenarios(name, deployment) {
   // Most of a test's time goes in the SDK's sleep when it stops, so many run at once.
-  describe(name, { concurrency: 4 }, () => {
+  describe(name, { concurrency: 3 }, () => {
     for (const [topic, register] of Object.entries(topics)) {
       describe(topic, () => register(deployment));
     }
