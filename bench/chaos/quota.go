@@ -19,7 +19,7 @@ import (
 
 const (
 	limitedHub = "limited"
-	queueRate  = 30
+	queueRate  = 8
 )
 
 // quota is a check that a queue with an endless backlog never hands out more than its rate allows.

@@ -45,7 +45,7 @@ func (all loads) finish() {
 // Frequent snapshots truncate the log, so most of these starts recover from a store and only the log's tail.
 func TestTwentyKillsUnderLoadLoseNothing(t *testing.T) {
 	t.Parallel()
-	node := harness.StartNode(t, "--shards", "3", "--snapshot-entries", "64")
+	node := startNode(t, "--shards", "3", "--snapshot-entries", "64")
 	mixed := startMixedLoad(t, node)
 	busy := workload.Start(t, workload.Events, 4, harness.Dial(t, "default", node))
 	random := rand.New(rand.NewPCG(20, 20))
@@ -73,7 +73,7 @@ func timerLoop(ctx context.Context, client *worker.Client, id string) error {
 
 func TestF07TimersFireOnceAndNeverEarlyAcrossRestartsOfOneNode(t *testing.T) {
 	t.Parallel()
-	node := harness.StartNode(t, "--shards", "2")
+	node := startNode(t, "--shards", "2")
 	client := harness.Dial(t, "default", node)
 	harness.Work(t, client, workload.NewWorker())
 	load := workload.Start(t, timerLoop, 8, client)
@@ -111,7 +111,7 @@ func TestASecondProcessOnADataDirectoryIsRefused(t *testing.T) {
 
 func TestDataOfANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	t.Parallel()
-	node := harness.StartNode(t)
+	node := startNode(t)
 	openHub(t, "default", node).start("kept", "Flow")
 	node.Stop()
 	path := filepath.Join(node.DataDir, "identity.json")

@@ -17,7 +17,7 @@ import (
 
 func TestKillingAnyOneNodeCostsClientsOfTheOthersOnlyAPause(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3)
+	cluster := startCluster(t, 3)
 	for _, victim := range cluster.Nodes {
 		others := cluster.Except(victim)
 		// One slot of each kind must be enough to draw work from every shard.
@@ -38,7 +38,7 @@ func TestKillingAnyOneNodeCostsClientsOfTheOthersOnlyAPause(t *testing.T) {
 
 func TestF02WorkInHandDuringAnElectionIsAcceptedAndDoesNotRunAgain(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3, "--shards", "1")
+	cluster := startCluster(t, 3, "--shards", "1")
 	leader := cluster.Leader("shard-0")
 	h, elsewhere := openHub(t, "default", cluster.Except(leader)[0]), openHub(t, "default", cluster.Except(leader)[1])
 	const known = "activities{name:'During'} activities{name:'After'} entities{name:'desk'}"
@@ -70,7 +70,7 @@ func TestF02WorkInHandDuringAnElectionIsAcceptedAndDoesNotRunAgain(t *testing.T)
 
 func TestF06F07ARollingRestartEndsStreamsCleanlyAndKeepsTimers(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3)
+	cluster := startCluster(t, 3)
 	var ended atomic.Int32
 	app := workload.NewWorker()
 	app.OnStreamEnd = func(err error) {
@@ -95,12 +95,12 @@ func TestF06F07ARollingRestartEndsStreamsCleanlyAndKeepsTimers(t *testing.T) {
 
 func TestF11LocksOutliveTheirLeaderAndThenGo(t *testing.T) {
 	t.Parallel()
-	cases.LeaderDiesHoldingLocks(t, harness.StartCluster(t, 3), "default", 4)
+	cases.LeaderDiesHoldingLocks(t, startCluster(t, 3), "default", 4)
 }
 
 func TestMoneyMovedUnderLocksIsConservedWhileNodesAreKilled(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3, "--worker-grace", "500ms")
+	cluster := startCluster(t, 3, "--worker-grace", "500ms")
 	client := harness.Dial(t, "default", cluster.Nodes...)
 	harness.Work(t, client, workload.NewWorker())
 	bank := workload.NewBank(8)
@@ -118,7 +118,7 @@ func TestMoneyMovedUnderLocksIsConservedWhileNodesAreKilled(t *testing.T) {
 
 func TestAllNodesKilledAtOnceLoseNothing(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3, "--snapshot-entries", "64")
+	cluster := startCluster(t, 3, "--snapshot-entries", "64")
 	load := startMixedLoad(t, cluster.Nodes...)
 	for range 2 {
 		load.advance()
@@ -132,7 +132,7 @@ func TestAllNodesKilledAtOnceLoseNothing(t *testing.T) {
 func TestWithoutAQuorumANodeSaysSoAndPretendsNothing(t *testing.T) {
 	t.Parallel()
 	const timeout = 2 * time.Second
-	cluster := harness.StartCluster(t, 3, "--shards", "1", "--request-timeout", timeout.String())
+	cluster := startCluster(t, 3, "--shards", "1", "--request-timeout", timeout.String())
 	// The leader is the node most tempted to answer from what it has.
 	survivor := cluster.Leader("shard-0")
 	h := openHub(t, "default", survivor)

@@ -8,6 +8,7 @@ package e2e
 import (
 	"flag"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/perdure-dev/perdure/bench/harness"
@@ -22,5 +23,18 @@ func TestMain(m *testing.M) {
 }
 
 var sharedNode = harness.Share(func(t harness.T) *harness.Node {
-	return harness.StartNode(t, "--shards", "4", "--worker-grace", "200ms")
+	return startNode(t, "--shards", "4", "--worker-grace", "200ms")
 })
+
+// On a starved machine, under the race detector, one large commit can outlast the default timeout.
+var patient = []string{"--request-timeout", "1m"}
+
+func startNode(t harness.T, flags ...string) *harness.Node {
+	t.Helper()
+	return harness.StartNode(t, slices.Concat(patient, flags)...)
+}
+
+func startCluster(t harness.T, founders int, flags ...string) *harness.Cluster {
+	t.Helper()
+	return harness.StartCluster(t, founders, slices.Concat(patient, flags)...)
+}

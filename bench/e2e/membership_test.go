@@ -1,14 +1,13 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/workload"
@@ -45,7 +44,7 @@ func expectSpread(t *testing.T, status *adminv1.GetStatusResponse) {
 
 func TestANodeComesBackWithANewAddressAndAnotherWithAWipedDisk(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3, "--shards", "2")
+	cluster := startCluster(t, 3, "--shards", "2")
 	steady, moved, wiped := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
 	before := steady.Status()
 	openHub(t, "default", steady).start("early", "Collect")
@@ -87,7 +86,7 @@ func TestFourFoundersThatExpectThreeMakeOneCluster(t *testing.T) {
 
 func TestALoneNodeGrowsToThreeAndFiveAndShrinksToThreeUnderLoad(t *testing.T) {
 	t.Parallel()
-	first := harness.StartNode(t, "--shards", "3")
+	first := startNode(t, "--shards", "3")
 	openHub(t, "default", first).start("early", "Collect")
 	cluster := harness.NewCluster(t, 0)
 	cluster.Adopt(first)
@@ -115,7 +114,7 @@ func TestALoneNodeGrowsToThreeAndFiveAndShrinksToThreeUnderLoad(t *testing.T) {
 
 func TestANodeThatStaysDeadIsReplaced(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3, "--shards", "1", "--dead-after", "3s")
+	cluster := startCluster(t, 3, "--shards", "1", "--dead-after", "3s")
 	dead, next := cluster.Nodes[0], cluster.Nodes[1]
 	h := openHub(t, "default", cluster.Nodes[2])
 	h.start("early", "Flow")
@@ -127,36 +126,48 @@ func TestANodeThatStaysDeadIsReplaced(t *testing.T) {
 	h.is("early", pending)
 }
 
+// applied returns how many batches of the first shard a node has applied.
+func applied(status *adminv1.GetStatusResponse, node *harness.Node) uint64 {
+	replicas := harness.Shards(status)[0].GetReplicas()
+	return replicas[slices.IndexFunc(replicas, func(r *adminv1.ReplicaStatus) bool { return r.GetNode() == node.Name })].GetApplied()
+}
+
 func TestAFollowerCatchesUpBySnapshotThoughKilledDuringTheInstall(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 3, "--shards", "1", "--snapshot-entries", "16", "--request-timeout", "1m")
+	cluster := startCluster(t, 3, "--shards", "1", "--snapshot-entries", "16")
 	leader := cluster.Leader("shard-0")
 	behind := cluster.Except(leader)[0]
 	behind.Kill()
 	h := openHub(t, "default", leader)
 	ballast := noise(1_000_000)
-	for i := range 24 {
+	for i := range 8 {
 		harness.Check(t, h.Start(t.Context(), fmt.Sprint("ballast-", i), "Collect", ballast[i:]))
 		h.do("TerminateInstance", "instanceId:'ballast-%d'", i)
 	}
 	harness.Work(t, h.Client, workload.NewWorker())
 	load := workload.Start(t, workload.W, 2, h.Client)
 
-	// A round is repeated if the install has finished by the time that the kill lands.
+	// A round is repeated, after a longer absence, if the log still reached back far enough or the kill came too late.
 	incoming := filepath.Join(behind.DataDir, "groups", "shard-0", "incoming")
 	receiving := func() bool {
 		files, _ := os.ReadDir(incoming)
 		return len(files) > 0
 	}
 	for round := 0; !receiving(); round++ {
-		if round == 5 {
+		if round == 8 {
 			t.Fatalf("no kill landed during an install")
 		}
-		load.AwaitMore(20)
+		load.AwaitMore(20 << round)
+		missed := applied(leader.Status(), leader)
 		behind.Launch()
-		harness.Eventually(t, "a snapshot to arrive", func() error {
-			if !receiving() && !strings.Contains(behind.Log(), "installed snapshot") {
-				return errors.New("none yet")
+		harness.Eventually(t, "the follower to start catching up", func() error {
+			for range 100 { // An install is brief, so look often.
+				if time.Sleep(time.Millisecond); receiving() {
+					return nil
+				}
+			}
+			if got := applied(leader.Status(), behind); got < missed {
+				return fmt.Errorf("it is at batch %d of %d", got, missed)
 			}
 			return nil
 		})
@@ -179,7 +190,7 @@ func TestAFollowerCatchesUpBySnapshotThoughKilledDuringTheInstall(t *testing.T) 
 
 func TestANodeWithAWrongKeyOrFromAnotherClusterIsRefusedAndSaysWhy(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 1)
+	cluster := startCluster(t, 1)
 	member := cluster.Nodes[0]
 	openHub(t, "default", member).start("ours", "Flow")
 

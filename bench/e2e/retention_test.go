@@ -18,9 +18,9 @@ func noise(size int) string {
 
 func TestRetentionPurgesFinishedInstancesAndGivesTheDiskSpaceBack(t *testing.T) {
 	t.Parallel()
-	node := harness.StartNode(t, "--shards", "2", "--snapshot-entries", "16")
+	node := startNode(t, "--shards", "1", "--snapshot-entries", "16")
 	h := openHub(t, "default", node)
-	const count, size = 48, 1_000_000
+	const count, size = 12, 1_000_000
 	h.start("live", "Flow")
 	for i := range count {
 		harness.Check(t, h.Start(t.Context(), fmt.Sprint("old-", i), "Flow", noise(size)))

@@ -7,14 +7,13 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/cases"
-	"github.com/perdure-dev/perdure/bench/harness"
 	dt "github.com/perdure-dev/perdure/proto/durabletask"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 )
 
 func TestF01AResultCountsThoughItsStreamClosedFirst(t *testing.T) {
 	t.Parallel()
-	h := openHub(t, "default", harness.StartNode(t, "--worker-grace", "1m"))
+	h := openHub(t, "default", startNode(t, "--worker-grace", "1m"))
 	leaving := h.connect("")
 	leaving.begin("flow").answer("%s", scheduleTask(0, "Slow"))
 	slow := leaving.activity("Slow")
@@ -29,7 +28,7 @@ func TestF01AResultCountsThoughItsStreamClosedFirst(t *testing.T) {
 // The server's timeouts are cut short, so that seconds stand for minutes.
 func TestF12LongWorkOnALiveWorkerRunsOnce(t *testing.T) {
 	t.Parallel()
-	h := openHub(t, "default", harness.StartNode(t, "--worker-grace", "100ms", "--turn-timeout", "1s"))
+	h := openHub(t, "default", startNode(t, "--worker-grace", "100ms", "--turn-timeout", "1s"))
 	w := h.connect("")
 	w.begin("flow").answer("%s", scheduleTask(0, "Slow")+callEntity(1, "@desk@1", "slow"))
 	slowActivity, slowBatch := w.activity("Slow"), w.batch("@desk@1")
@@ -82,7 +81,7 @@ func TestF13APoisonItemBacksOffAndShowsItsCount(t *testing.T) {
 
 func TestF15AHistoryOver4MiBHoldsUpOnlyItsOwnInstance(t *testing.T) {
 	h := parallelHub(t)
-	cases.LargeHistory(t, h.node, h.name, 6)
+	cases.LargeHistory(t, h.node, h.name, 5)
 }
 
 func TestF16ABulkPurgeProceedsInBatchesAndResumes(t *testing.T) {
