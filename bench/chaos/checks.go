@@ -53,14 +53,14 @@ type jobs struct {
 func startJobs(t harness.T, name string, job workload.Job, client *worker.Client, audit func()) jobs {
 	// The pause leaves the processor to other seeds, and the lanes keep some jobs going while others wait out a fault.
 	const lanes, pause = 4, 100 * time.Millisecond
-	paced := func(ctx context.Context, client *worker.Client, id string) error {
-		time.Sleep(pause)
+	pausing := func(ctx context.Context, client *worker.Client, id string) error {
+		time.Sleep(paced(pause))
 		if err := job(ctx, client, id); err != nil {
 			return fmt.Errorf("one of the %s: %w%s", name, err, explain(t, client, id))
 		}
 		return nil
 	}
-	return jobs{name, workload.Start(t, paced, lanes, client), audit}
+	return jobs{name, workload.Start(t, pausing, lanes, client), audit}
 }
 
 func (j jobs) progress() { j.load.AwaitMore(leastSuccesses) }

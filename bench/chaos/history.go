@@ -53,7 +53,7 @@ type history struct {
 }
 
 func startHistory(t harness.T, o object, client *worker.Client, seed uint64, evidence string) *history {
-	// The search grows steeply with the operations that were never answered, so the keys change every second.
+	// The search grows steeply with the operations that were never answered, so the keys keep changing.
 	const clients, keys, pause = 6, 3, 50 * time.Millisecond
 	h := &history{object: o, t: t, client: client, evidence: evidence, began: time.Now(), byKey: map[string][]porcupine.Operation{}}
 	stopping, stop := context.WithCancel(t.Context())
@@ -62,9 +62,9 @@ func startHistory(t harness.T, o object, client *worker.Client, seed uint64, evi
 		random := rand.New(rand.NewPCG(seed, uint64(id)))
 		running.Go(func() {
 			for n := 0; stopping.Err() == nil; n++ {
-				key := fmt.Sprintf("%d-%d", time.Since(h.began)/time.Second, random.IntN(keys))
+				key := fmt.Sprintf("%d-%d", time.Since(h.began)/paced(time.Second), random.IntN(keys))
 				h.record(id, key, o.choose(random, fmt.Sprintf("%d.%d", id, n)))
-				time.Sleep(time.Duration(random.Int64N(int64(2 * pause))))
+				time.Sleep(time.Duration(random.Int64N(int64(2 * paced(pause)))))
 			}
 		})
 	}

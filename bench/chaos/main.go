@@ -23,6 +23,11 @@ import (
 // mechanisms are those that a server built with the tag "chaos" can be told to do without.
 var mechanisms = []string{"output-gate", "outbox-deduplication", "request-deduplication", "allocator-lease"}
 
+// pace stretches the pauses of every workload.
+var pace = flag.Float64("pace", 1, "multiply the workloads' pauses by this, to fit more seeds on few cores")
+
+func paced(pause time.Duration) time.Duration { return time.Duration(float64(pause) * *pace) }
+
 type settings struct {
 	seeds    []uint64
 	duration time.Duration
@@ -86,6 +91,8 @@ func readSettings() (s settings, err error) {
 		return s, fmt.Errorf("unexpected argument %q; name seeds with -seeds", flag.Arg(0))
 	case s.parallel < 1 || s.duration < time.Second:
 		return s, errors.New("-parallel must be at least 1, and -duration at least 1s")
+	case !(*pace >= 0.1 && *pace <= 20):
+		return s, errors.New("-pace must be from 0.1 to 20")
 	case s.broken != "" && !slices.Contains(mechanisms, s.broken):
 		return s, fmt.Errorf("-break takes one of %s", strings.Join(mechanisms, ", "))
 	}

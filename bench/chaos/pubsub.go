@@ -71,7 +71,7 @@ func startBroadcast(c *cluster) *broadcast {
 		})
 	}
 	number := 0
-	stopSending := repeat(30*time.Millisecond, func() {
+	stopSending := repeat(paced(30*time.Millisecond), func() {
 		number++
 		b.send(ctx, c.pool[number%len(c.pool)], number)
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,10 @@ func runSeed(s settings, seed uint64) (report string, passed bool) {
 		return fmt.Sprintf("seed %d passed in %.0f s on %d nodes: %s", seed, time.Since(began).Seconds(), plan.nodes, strings.Join(checked, ", ")), true
 	}
 
+	// A starved machine fails the waits for progress, through elections that never end.
+	if load, err := os.ReadFile("/proc/loadavg"); err == nil {
+		t.Logf("the machine has %d cores, and its load averages are %s", runtime.NumCPU(), strings.Join(strings.Fields(string(load))[:3], " "))
+	}
 	again := fmt.Sprintf("make chaos ARGS='%s -seeds %d'", strings.Join(os.Args[1:], " "), seed)
 	text := []byte(again + "\n\n" + strings.Join(t.lines, "\n") + "\n")
 	err := os.MkdirAll(evidence, 0o700)
