@@ -31,6 +31,19 @@ func TestWebPubSubKeysAndLinksTakeTheirRoles(t *testing.T) {
 	}
 }
 
+func TestOnlyAContributorSeesTheSecretsInAHandlersURL(t *testing.T) {
+	t.Parallel()
+	const address = "http://app:s3cr@t@localhost/api/{hub}?code=s3cret"
+	f := secured(t)
+	instance := pubsub.Create(t, f.Node, 1)
+	f.cli(t, "pubsub hub set --url "+address, instance.Name, "lobby")
+	reader := f.as(f.token(t, "viewer", "reader"))
+	for _, command := range []string{"pubsub list", "pubsub show " + instance.Name} {
+		contains(t, cli(t, reader, command, "--json", "--ca-file", f.certFile), `"http://...@localhost/api/{hub}?..."`)
+		contains(t, f.cli(t, command, "--json"), address)
+	}
+}
+
 func TestWebPubSubAndItsTraceWorkOverTLSWithOnlyTheInstancesKey(t *testing.T) {
 	t.Parallel()
 	f := secured(t)

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/meter"
 	"github.com/perdure-dev/perdure/cluster/broker"
@@ -22,7 +24,9 @@ import (
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	pubsubv1 "github.com/perdure-dev/perdure/proto/perdure/pubsub/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
+	"github.com/perdure-dev/perdure/rpc/auth"
 	"github.com/perdure-dev/perdure/rpc/pubsub"
+	"github.com/perdure-dev/perdure/rpc/pubsub/webhook"
 )
 
 // Primary names the replica that every instance has.
@@ -176,7 +180,7 @@ func (s *Service) show(ctx context.Context, view *catalog.View, instances ...*st
 	defer cancel()
 	connections, uncounted := s.Meter.Connections(ctx)
 	for _, stored := range instances {
-		instance := &adminv1.PubSub{Name: stored.Name, LiveTrace: stored.LiveTrace, Origin: stored.Origin, Hubs: stored.Hubs}
+		instance := &adminv1.PubSub{Name: stored.Name, LiveTrace: stored.LiveTrace, Origin: stored.Origin, Hubs: showHubs(ctx, stored.Hubs)}
 		for i, r := range stored.Replicas {
 			replica := showReplica(r, s.Meter.Now())
 			if uncounted == nil {
@@ -195,6 +199,21 @@ func (s *Service) show(ctx context.Context, view *catalog.View, instances ...*st
 			instance.Links = append(instance.Links, &adminv1.TaskHubLink{TaskHub: view.HubByID(hub.Id).Path(), Hub: hub.PubSubLink.Hub})
 		}
 		shown = append(shown, instance)
+	}
+	return shown
+}
+
+// showHubs keeps the secrets in handlers' URLs from a caller who may not have the instance's keys either.
+func showHubs(ctx context.Context, hubs []*pubsubv1.HubSettings) (shown []*pubsubv1.HubSettings) {
+	if auth.IdentityOf(ctx).May(auth.Manage, auth.Scope{}) {
+		return hubs
+	}
+	for _, hub := range hubs {
+		hub = proto.CloneOf(hub)
+		for _, handler := range hub.EventHandlers {
+			handler.UrlTemplate = webhook.Redact(handler.UrlTemplate)
+		}
+		shown = append(shown, hub)
 	}
 	return shown
 }

@@ -39,6 +39,20 @@ func expand(template, hub, event string) string {
 	return strings.NewReplacer("{hub}", url.QueryEscape(hub), "{event}", url.QueryEscape(event)).Replace(template)
 }
 
+// Redact returns a URL template without its credentials and its query, which is where handlers take their keys.
+func Redact(template string) string {
+	const hidden = "..."
+	if i := strings.IndexAny(template, "?#"); i >= 0 {
+		template = template[:i+1] + hidden
+	}
+	scheme, rest, _ := strings.Cut(template, "://")
+	authority, _, _ := strings.Cut(rest, "/")
+	if at := strings.LastIndex(authority, "@"); at >= 0 {
+		return scheme + "://" + hidden + rest[at:]
+	}
+	return template
+}
+
 // CheckHandler refuses a handler that could never be called, or whose host a client could choose.
 func CheckHandler(h *pubsubv1.EventHandler) error {
 	first, err := url.Parse(expand(h.GetUrlTemplate(), "a", "a"))
