@@ -1,6 +1,9 @@
 package node
 
 import (
+	"context"
+	"net/http"
+
 	"connectrpc.com/connect"
 
 	"github.com/perdure-dev/perdure/actors/limit"
@@ -15,8 +18,7 @@ import (
 // It returns the face, to which other kinds of resource may be added.
 func (n *node) mountManagement(mux *auth.Mux) *arm.Handler {
 	service := &admin.Service{Catalog: n.catalog, Meter: n.meter, Gate: n.gate, Gateway: n.gateway, Placer: n.placer, Traffic: n.traffic, Waiting: n.waiting, Backups: n.backup}
-	mux.Handle(adminv1connect.NewAdminServiceHandler(service,
-		connect.WithReadMaxBytes(limit.MessageBytes), connect.WithInterceptors(status.Interceptor(), n.gate.Interceptor())))
+	mux.Handle(adminv1connect.NewAdminServiceHandler(service, n.adminOptions()))
 
 	resources := arm.New(n.gate)
 	resources.AddTasks(service)
@@ -28,4 +30,16 @@ func (n *node) mountManagement(mux *auth.Mux) *arm.Handler {
 	mux.HandleFunc("GET "+auth.IdentityPath, n.gate.ServeIdentity)
 	mux.HandleFunc("GET "+auth.IdentityPath+"/{$}", n.gate.ServeIdentity)
 	return resources
+}
+
+// adminOptions guard an admin service. The token is checked first, so that a stranger's message is never decoded.
+func (n *node) adminOptions() connect.HandlerOption {
+	authenticate := func(ctx context.Context, _ connect.Spec, _ connect.Peer, header http.Header) (context.Context, error) {
+		if err := n.gate.Authenticate(ctx, header.Get("Authorization")); err != nil {
+			return nil, status.RPC(ctx, err)
+		}
+		return ctx, nil
+	}
+	return connect.WithHandlerOptions(connect.WithRequestGate(authenticate), connect.WithReadMaxBytes(limit.MessageBytes),
+		connect.WithInterceptors(status.Interceptor(), n.gate.Interceptor()))
 }

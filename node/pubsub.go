@@ -3,17 +3,13 @@ package node
 import (
 	"net/http"
 
-	"connectrpc.com/connect"
-
 	"github.com/perdure-dev/perdure/actors/fault"
-	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/cluster/broker"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 	"github.com/perdure-dev/perdure/rpc/arm"
 	"github.com/perdure-dev/perdure/rpc/auth"
 	"github.com/perdure-dev/perdure/rpc/pubsub"
 	"github.com/perdure-dev/perdure/rpc/pubsub/manage"
-	"github.com/perdure-dev/perdure/rpc/status"
 )
 
 // assemblePubSub must follow the meter, so that the sockets close, and are counted, before that stops.
@@ -28,8 +24,7 @@ func (n *node) assemblePubSub() {
 
 func (n *node) mountPubSubManagement(mux *auth.Mux, resources *arm.Handler) {
 	service := &manage.Service{Catalog: n.catalog, Meter: n.meter, Broker: n.pubSub.Broker}
-	mux.Handle(adminv1connect.NewPubSubServiceHandler(service,
-		connect.WithReadMaxBytes(limit.MessageBytes), connect.WithInterceptors(status.Interceptor(), n.gate.Interceptor())))
+	mux.Handle(adminv1connect.NewPubSubServiceHandler(service, n.adminOptions()))
 	resources.AddPubSub(service)
 }
 

@@ -114,6 +114,16 @@ func connectWorker(h *hub, client *worker.Client) (end func() error) {
 	}
 }
 
+func TestAStrangerIsRefusedBeforeTheMessageIsDecoded(t *testing.T) {
+	t.Parallel()
+	f := secured(t)
+	for _, procedure := range []string{"AdminService/ListHubs", "PubSubService/ListPubSubs"} {
+		url := f.URL() + "/perdure.admin.v1." + procedure
+		send(t, f.as("").HTTP(), "POST", url, "not JSON", "Content-Type", "application/json").is(http.StatusUnauthorized)
+		send(t, f.HTTP(), "POST", url, "not JSON", "Content-Type", "application/json").is(http.StatusBadRequest)
+	}
+}
+
 func TestRevocationEndsAStream(t *testing.T) {
 	t.Parallel()
 	f := secured(t)

@@ -57,6 +57,12 @@ func NewGate(c Catalog, issuer *Issuer, provider *Provider) *Gate {
 // Required reports whether callers need a token.
 func (g *Gate) Required() bool { return g.issuer != nil || g.provider != nil }
 
+// Authenticate refuses a caller with no valid token. It is for a route whose scope is in a body that is yet to be read.
+func (g *Gate) Authenticate(ctx context.Context, authorization string) error {
+	_, err := g.identify(ctx, authorization)
+	return err
+}
+
 // Authorize decides on a call of a procedure, such as "/TaskHubSidecarService/Hello", for a hub as SDKs name it.
 func (g *Gate) Authorize(ctx context.Context, caller Caller, procedure, hub string) error {
 	_, err := g.Admit(ctx, caller, rules[procedure], HubScope(hub))
