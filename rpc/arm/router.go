@@ -7,7 +7,6 @@
 package arm
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/rpc/auth"
+	"github.com/perdure-dev/perdure/rpc/pubsub"
 )
 
 // group is the path of a resource group.
@@ -132,9 +132,4 @@ func checkVersion(version, since string) error {
 }
 
 // origin is the node's address as the caller knows it.
-func (r *request) origin() string {
-	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
-		return "https://" + r.Host
-	}
-	return "http://" + cmp.Or(r.Host, "localhost")
-}
+func (r *request) origin() string { return pubsub.Origin(r.Request) }
