@@ -106,6 +106,8 @@ func (s *Settings) check() error {
 		_, _, err := net.SplitHostPort(address)
 		require(err == nil, "--join takes gossip addresses as HOST:PORT, and %q is not one", address)
 	}
+	_, _, malformed := net.SplitHostPort(s.Listen)
+	require(malformed == nil, "--listen takes HOST:PORT, such as 127.0.0.1:8080, and not %q", s.Listen)
 	require(s.DataDir != "", "--data-dir is empty")
 	require(s.Name == "" || label.MatchString(s.Name), "--node-name must be up to 63 letters, digits, dots, dashes or underscores")
 	require(s.Region == "" || label.MatchString(s.Region), "--region must be up to 63 letters, digits, dots, dashes or underscores")

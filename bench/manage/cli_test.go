@@ -45,7 +45,7 @@ func TestTheCommandsForResources(t *testing.T) {
 		list, err := h.node.Admin().ListWorkers(h.ctx, &adminv1.ListWorkersRequest{Hub: h.path})
 		return holds(len(list.GetWorkers()) == 1, "%v (%v)", list, err)
 	})
-	contains(t, cli(t, h.node, "hub workers", h.path), h.node.Name)
+	contains(t, h.cli("hub workers"), h.node.Name)
 	completions, err := harness.CLI(t, "__complete", "queue", "resume", "--endpoint", h.node.URL(), "--hub", h.path, "")
 	harness.Check(t, err)
 	contains(t, completions, "main\n")

@@ -77,8 +77,11 @@ func (c *client) connect() (err error) {
 		return errors.New("--endpoint must be a URL such as " + defaultEndpoint)
 	}
 	c.endpoint = strings.TrimRight(parsed.String(), "/")
-	if c.token, err = readValue(c.token); err != nil {
+	given := c.token
+	if c.token, err = readValue(given); err != nil {
 		return fmt.Errorf("--token: %w", err)
+	} else if given != "" && c.token == "" {
+		return fmt.Errorf("--token: %s is empty", strings.TrimPrefix(given, "@"))
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
 	if c.caFile != "" {

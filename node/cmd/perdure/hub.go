@@ -59,10 +59,20 @@ func hubListCommand() *cobra.Command {
 	})
 }
 
+// ofHub completes a command that looks at the hub that its argument names, or else at that of --hub.
+func ofHub(cmd *cobra.Command, run func(c *client) error) *cobra.Command {
+	return inHub(completing(hubNames, cmd), func(c *client, args []string) error {
+		if len(args) > 0 {
+			c.hub = args[0]
+		}
+		return run(c)
+	})
+}
+
 func hubShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show HUB", Short: "Show a hub and its connection string", Example: "  perdure hub show orders"}
-	return remote(completing(hubNames, cmd), func(c *client, args []string) error {
-		found, err := c.admin.GetHub(c.ctx, &adminv1.GetHubRequest{Hub: args[0]})
+	cmd := &cobra.Command{Use: "show [HUB]", Short: "Show a hub and its connection string", Example: "  perdure hub show orders"}
+	return ofHub(cmd, func(c *client) error {
+		found, err := c.admin.GetHub(c.ctx, &adminv1.GetHubRequest{Hub: c.hub})
 		if err != nil {
 			return err
 		}
@@ -71,9 +81,9 @@ func hubShowCommand() *cobra.Command {
 }
 
 func hubBacklogCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "backlog HUB", Short: "Show a hub's unfinished work and its storage", Example: "  perdure hub backlog orders"}
-	return remote(completing(hubNames, cmd), func(c *client, args []string) error {
-		backlog, err := c.admin.GetBacklog(c.ctx, &adminv1.GetBacklogRequest{Hub: args[0]})
+	cmd := &cobra.Command{Use: "backlog [HUB]", Short: "Show a hub's unfinished work and its storage", Example: "  perdure hub backlog orders"}
+	return ofHub(cmd, func(c *client) error {
+		backlog, err := c.admin.GetBacklog(c.ctx, &adminv1.GetBacklogRequest{Hub: c.hub})
 		if err != nil {
 			return err
 		}
@@ -87,9 +97,9 @@ func hubBacklogCommand() *cobra.Command {
 }
 
 func hubWorkersCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "workers HUB", Short: "List a hub's workers, with their filters and busy slots", Example: "  perdure hub workers orders"}
-	return remote(completing(hubNames, cmd), func(c *client, args []string) error {
-		list, err := c.admin.ListWorkers(c.ctx, &adminv1.ListWorkersRequest{Hub: args[0]})
+	cmd := &cobra.Command{Use: "workers [HUB]", Short: "List a hub's workers, with their filters and busy slots", Example: "  perdure hub workers orders"}
+	return ofHub(cmd, func(c *client) error {
+		list, err := c.admin.ListWorkers(c.ctx, &adminv1.ListWorkersRequest{Hub: c.hub})
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -45,7 +46,10 @@ func newRoot() *cobra.Command {
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
 	}
-	root.SetFlagErrorFunc(misuse)
+	root.SetFlagErrorFunc(misuseOfFlag)
+	// Unless the root knows that --json has no value, it takes the command in `perdure --json hub list` for one.
+	root.PersistentFlags().Bool("json", false, "")
+	root.PersistentFlags().Lookup("json").Hidden = true
 	for _, construct := range commands[""] {
 		cmd := construct()
 		for _, child := range commands[cmd.Name()] {
@@ -96,4 +100,11 @@ func argsOfUse(cmd *cobra.Command, args []string) error {
 
 func misuse(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+}
+
+func misuseOfFlag(cmd *cobra.Command, err error) error {
+	if number, ok := errors.AsType[*strconv.NumError](err); ok && number.Func != "ParseBool" && errors.Is(err, strconv.ErrSyntax) {
+		err = errors.New(strings.Replace(err.Error(), number.Error(), "write a plain number, with no separators, sign or unit", 1))
+	}
+	return misuse(cmd, err)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 )
@@ -24,6 +25,14 @@ func TestC7AndC8PlanTasksGivesTheArticlesFigures(t *testing.T) {
 		if err != nil || json.Unmarshal([]byte(out), &plan) != nil ||
 			plan.WorkItemsPerMonth != 700e6 || int(plan.WorkItemsPerSecond) != 266 || plan.CapacityUnits != 1 {
 			t.Errorf("with %s: %s %v", each, out, err)
+		}
+	}
+}
+
+func TestJSONMayBeAskedForBeforeTheCommand(t *testing.T) {
+	for _, command := range []string{"--json plan pubsub", "plan --json pubsub"} {
+		if out, err := execute(t, command+" --units 5"); err != nil || !strings.Contains(out, `"unitDays": 5,`) {
+			t.Errorf("perdure %s: %s %v", command, out, err)
 		}
 	}
 }
@@ -59,6 +68,9 @@ func TestMisuseIsNamedBeforeAnyCall(t *testing.T) {
 		"status --endpoint ftp://localhost":  "--endpoint must be",
 		"token create app --role worker":     "--auth-key-file",
 		"token revoke app":                   "--subject",
+		"plan tasks --work-items 7,5":        "write a plain number",
+		"serve --listen 8080":                "--listen takes HOST:PORT",
+		"status --token @" + os.DevNull:      "is empty",
 		"plan tasks --work-items 7":          "--orchestrations-per-month",
 	} {
 		if _, err := execute(t, line); err == nil || !strings.Contains(err.Error(), want) {

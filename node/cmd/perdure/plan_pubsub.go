@@ -41,6 +41,7 @@ func planPubSubCommand() *cobra.Command {
 				return fmt.Errorf("%d connections fill over %d%% of the %s tier's largest size; choose a larger tier or add replicas", *connections, meter.BusyPercent, tier.Name)
 			}
 			*plan = strconv.Itoa(int(units))
+			p.note("Units needed: %d.", units)
 		}
 		unitSeconds, err := meter.PlanUnitSeconds(tier, *plan)
 		if err != nil {

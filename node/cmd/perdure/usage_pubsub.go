@@ -60,8 +60,7 @@ func usagePubSubCommand() *cobra.Command {
 		Example: "  perdure usage pubsub chat\n  perdure usage pubsub chat --from 2026-01-01 --to 2026-01-31 --csv",
 	}
 	query := new(adminv1.GetPubSubUsageRequest)
-	cmd.Flags().StringVar(&query.From, "from", "", "the first `DAY`; by default 30 days before the last")
-	cmd.Flags().StringVar(&query.To, "to", "", "the last `DAY`; by default today")
+	addDayFlags(cmd, &query.From, &query.To)
 	asCSV := cmd.Flags().Bool("csv", false, "print CSV")
 	remote(completing(pubSubNames, cmd), func(c *client, args []string) error {
 		query.Name = args[0]

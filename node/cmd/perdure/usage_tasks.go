@@ -18,8 +18,7 @@ func usageTasksCommand() *cobra.Command {
 		Example: "  perdure usage tasks default\n  perdure usage tasks billing --from 2026-01-01 --to 2026-01-31 --json",
 	}
 	query := new(adminv1.GetTaskUsageRequest)
-	cmd.Flags().StringVar(&query.From, "from", "", "the first `DAY`; by default 30 days before the last")
-	cmd.Flags().StringVar(&query.To, "to", "", "the last `DAY`; by default today")
+	addDayFlags(cmd, &query.From, &query.To)
 	return remote(completing(schedulerNames, cmd), func(c *client, args []string) error {
 		query.Scheduler = args[0]
 		usage, err := c.admin.GetTaskUsage(c.ctx, query)
