@@ -31,9 +31,10 @@ var admits = map[string]string{
 		"AbandonTaskActivityWorkItem AbandonTaskOrchestratorWorkItem AbandonTaskEntityWorkItem",
 	"d": "StartInstance RewindInstance RestartInstance RaiseEvent TerminateInstance SuspendInstance ResumeInstance PurgeInstances " +
 		"SignalEntity CleanEntityStorage SkipGracefulOrchestrationTerminations SteerInstance",
-	"cdr": "GetStatus GetScheduler GetHub GetBacklog ListWorkers GetTaskUsage GetPubSub ListPubSubs GetPubSubUsage GetPrices",
+	"cdr": "GetStatus GetScheduler GetHub GetBacklog ListWorkers GetTaskUsage GetQueueRates GetLoad " +
+		"GetPubSub ListPubSubs GetPubSubUsage GetPrices",
 	"c": "CreateTaskHub DeleteTaskHub RemoveNode SetScheduler DeleteScheduler CreateHub DeleteHub SetQueue DeleteQueue RevokeToken ListRevocations " +
-		"CreatePubSub UpdatePubSub DeletePubSub GetPubSubKeys RegeneratePubSubKey RecordPubSubUsage UpdatePrices",
+		"CreatePubSub UpdatePubSub DeletePubSub GetPubSubKeys RegeneratePubSubKey GetTraceToken RecordPubSubUsage UpdatePrices",
 	"c+dr": "Backup",
 	"*":    "GetCaller GetChange ListSchedulers ListHubs",
 }
