@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	largestCache = 128 << 20
+	largestCache = 96 << 20
 	// The collector lets the heap grow by this much, or by half of what is live if that is more. Its default,
 	// as much as is live, collects a small heap too often and lets a large one, which is mostly cache, double.
-	headroomBytes = 128 << 20
+	headroomBytes = 96 << 20
 )
 
 // fitMemory has the collector keep within a container's limit, unless GOMEMLIMIT names another,

@@ -13,7 +13,7 @@ const (
 	quietBytes    = 4 << 10
 
 	// The log is cut when it has grown by this much, which bounds the time that a restart takes.
-	snapshotBytes     = 64 << 20
+	snapshotBytes     = 32 << 20
 	idleSnapshotBytes = 4 << 20
 	// A follower that is catching up may hold back this many snapshots' worth of entries.
 	catchUpSnapshots = 64
