@@ -1,7 +1,5 @@
 # run, build, test, demo, bench and chaos need only Go. interop and lint also need Node.js; cluster needs Docker.
 
-# The race detector needs cgo, which Go turns off when it finds no C compiler.
-RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GO := CGO_ENABLED=0 go
 COMPOSE := docker compose --file deploy/compose.yaml
 
@@ -17,8 +15,8 @@ run: build ## Start one node on 127.0.0.1:8080; ARGS adds flags
 build: ## Write bin/perdure, a static binary
 	$(GO) build -o bin/perdure ./node/cmd/perdure
 
-test: ## Run the Go tests, with the race detector where a C compiler is installed
-	go test $(RACE) $(ARGS) ./...
+test: ## Run the Go tests; RACE=-race adds the race detector, which needs a C compiler
+	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) $(ARGS) ./...
 
 demo: ## Run a few orchestrations on a scratch node
 	$(GO) run ./bench/demo $(ARGS)

@@ -150,7 +150,7 @@ func (n *node) assemble() (err error) {
 	n.network = peer.New(peer.Config{Self: id, ClusterID: n.identity.Cluster, Resolve: n.resolve, Logger: n.logger})
 	n.host, err = replica.NewHost(replica.Config{
 		Dir: filepath.Join(s.DataDir, membership.GroupsDir), Network: n.network, SnapshotEntries: s.SnapshotEntries,
-		CacheBytes: fitMemory(n.logger), Logger: n.logger, Fatal: n.fail,
+		ElectionTimeout: s.ElectionTimeout, CacheBytes: fitMemory(n.logger), Logger: n.logger, Fatal: n.fail,
 	})
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/perdure-dev/perdure/actors/capacity"
 	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/replica"
 )
 
 const maxShards = 256
@@ -37,7 +38,7 @@ type Settings struct {
 	Founders, Shards, Replicas                uint32
 
 	DeadAfter, WorkerGrace, TurnTimeout, RequestTimeout, Retention time.Duration
-	RecoveryWindow                                                 time.Duration
+	RecoveryWindow, ElectionTimeout                                time.Duration
 	SnapshotEntries, StoragePerUnit, MinFreeBytes                  uint64
 	WorkerMessageBytes                                             int
 }
@@ -63,6 +64,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.AdvertiseGossip, "advertise-gossip", "", "the `HOST:PORT` that leads to the gossip port, if it is mapped")
 	flags.Uint32Var(&s.Shards, "shards", 0, "give a new cluster `N` task shards (default: one for each founder)")
 	flags.Uint32Var(&s.Replicas, "replicas", 3, "keep `N` copies of everything in a new cluster")
+	flags.DurationVar(&s.ElectionTimeout, "election-timeout", replica.DefaultElectionTimeout, "elect another leader after this long without word; raise it for distant or starved nodes")
 	flags.DurationVar(&s.DeadAfter, "dead-after", 10*time.Minute, "replace a node that has been silent this long, if another can take its place")
 
 	flags.DurationVar(&s.Retention, "retention", 30*24*time.Hour, "purge finished instances after this long, where a scheduler has no policy")
@@ -116,6 +118,7 @@ func (s *Settings) check() error {
 	require(s.Replicas%2 == 1 && s.Replicas <= 7, "--replicas must be 1, 3, 5 or 7, since an even number survives no more failures than one less")
 	require(s.Shards <= maxShards && s.Founders <= maxShards, "--shards and --bootstrap-expect may be at most %d", maxShards)
 	require(s.DeadAfter > 0 && s.TurnTimeout > 0 && s.RequestTimeout > 0, "--dead-after, --turn-timeout and --request-timeout must be above zero")
+	require(s.ElectionTimeout >= 100*time.Millisecond && s.ElectionTimeout <= 5*time.Second, "--election-timeout must be from 100ms to 5s")
 	require(s.Retention >= 0 && s.WorkerGrace >= 0, "--retention and --worker-grace cannot be negative")
 	require(s.RecoveryWindow >= 0, "--recovery-window cannot be negative")
 	require(s.SnapshotEntries > 0 && s.StoragePerUnit > 0, "--snapshot-entries and --storage-per-cu must be above zero")

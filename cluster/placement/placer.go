@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -152,7 +153,7 @@ func (p *Placer) take(ctx context.Context, w World, steps []Step) bool {
 			p.Logger.Debug("a placement step failed", "group", step.Group, "cause", err)
 			return
 		}
-		p.Logger.Info("placement", "step", actionNames[step.Action], "group", step.Group, "node", w.member(step.Node).GetName())
+		p.Logger.Info("placement", "step", actionNames[step.Action], "group", step.Group, "node", cmp.Or(w.member(step.Node).GetName(), step.Node))
 	}
 	var calls sync.WaitGroup
 	for _, step := range steps {

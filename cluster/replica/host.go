@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -32,6 +34,8 @@ type Config struct {
 	Network *peer.Network
 	// SnapshotEntries is how many log entries may gather before the log is cut.
 	SnapshotEntries uint64
+	// ElectionTimeout is how long a leader and its followers may go without word of one another. Zero means the default.
+	ElectionTimeout time.Duration
 	// CacheBytes is shared by all stores, and their memory tables count against it.
 	CacheBytes int64
 	Logger     *slog.Logger
@@ -63,6 +67,7 @@ type Host struct {
 
 // NewHost returns a host with no replica open.
 func NewHost(cfg Config) (*Host, error) {
+	cfg.ElectionTimeout = cmp.Or(cfg.ElectionTimeout, DefaultElectionTimeout)
 	if err := errors.Join(os.MkdirAll(cfg.Dir, 0o700), SyncDir(filepath.Dir(cfg.Dir))); err != nil {
 		return nil, err
 	}
@@ -127,7 +132,7 @@ func (h *Host) Found(group string, voters []string) error {
 	for _, node := range voters {
 		seats.Servers = append(seats.Servers, raft.Server{ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
 	}
-	err = raft.BootstrapCluster(raftConfig(h.cfg.Network.Self(), h.cfg.Logger), log, log, raft.NewDiscardSnapshotStore(), nil, seats)
+	err = raft.BootstrapCluster(h.raftConfig(h.cfg.Logger), log, log, raft.NewDiscardSnapshotStore(), nil, seats)
 	if err = errors.Join(err, log.Close(), SyncDir(draft)); err != nil {
 		return err
 	}

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	electionTimeout = 500 * time.Millisecond
-	logFile         = "log"
+	// DefaultElectionTimeout suits nodes that are near one another and not starved of CPU.
+	DefaultElectionTimeout = 500 * time.Millisecond
+	logFile                = "log"
 )
 
 // Replica is this node's copy of one group.
@@ -102,14 +103,14 @@ func (r *Replica) fatal(err error) {
 	r.host.cfg.Fatal(fmt.Errorf("the replica of %s in %s has halted: %w", r.group, r.store.dir, advise(err)))
 }
 
-func raftConfig(self string, logger *slog.Logger) *raft.Config {
+func (h *Host) raftConfig(logger *slog.Logger) *raft.Config {
 	config := raft.DefaultConfig()
-	config.LocalID = raft.ServerID(self)
+	config.LocalID = raft.ServerID(h.cfg.Network.Self())
 	config.Logger = raftLogger(logger)
 	// A hair longer than the lease, which leaves room to lower it; see startEngine.
-	config.HeartbeatTimeout = electionTimeout + time.Millisecond
-	config.ElectionTimeout = electionTimeout + time.Millisecond
-	config.LeaderLeaseTimeout = electionTimeout
+	config.HeartbeatTimeout = h.cfg.ElectionTimeout + time.Millisecond
+	config.ElectionTimeout = h.cfg.ElectionTimeout + time.Millisecond
+	config.LeaderLeaseTimeout = h.cfg.ElectionTimeout
 	config.CommitTimeout = 250 * time.Millisecond
 	config.MaxAppendEntries = 16
 	config.ShutdownOnRemove = false
@@ -132,7 +133,7 @@ func (r *Replica) startEngine(ctx context.Context) (err error) {
 	e := &engine{transport: t}
 	// Raft reads the log as it starts, and panics at an entry that it cannot get.
 	err = r.disk.guard(func() (err error) {
-		e.Raft, err = raft.NewRaft(raftConfig(network.Self(), r.logger), r.store, r.log, r.disk, r.snapshots, t)
+		e.Raft, err = raft.NewRaft(r.host.raftConfig(r.logger), r.store, r.log, r.disk, r.snapshots, t)
 		return err
 	})
 	if err != nil {
@@ -144,7 +145,7 @@ func (r *Replica) startEngine(ctx context.Context) (err error) {
 	if voters := e.voters(); len(voters) == 1 && string(voters[0]) == network.Self() {
 		// Lowering the timeout starts an election at once, and a sole voter has no one to wait for.
 		config := e.ReloadableConfig()
-		config.HeartbeatTimeout = electionTimeout
+		config.HeartbeatTimeout = r.host.cfg.ElectionTimeout
 		return e.ReloadConfig(config)
 	}
 	return nil
