@@ -80,7 +80,7 @@ lint-go: $(GOLANGCI_LINT)
 	$(GO) vet ./...
 	$(GO) vet -tags chaos ./cluster/sabotage
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
-	cd bench/peers && $(GO) vet . && CGO_ENABLED=0 $(abspath $(GOLANGCI_LINT)) run .
+	cd bench/peers && CGO_ENABLED=0 $(abspath $(GOLANGCI_LINT)) run .
 	@# No linter can forbid a statement.
 	@! grep -rnE --include='*.go' --exclude='*_test.go' '(^|[{;])[[:space:]]*go [[:alpha:]_(]' actors \
 		|| { echo 'actors/ is pure: it starts no goroutine.'; exit 1; }

@@ -78,7 +78,7 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 
 	// Packages are tested in separate processes. One builds; the others wait and find the file up to date.
-	checkout, err := os.Open(filepath.Join(root, "go.mod"))
+	checkout, err := os.Open(root) // Not go.mod, which the go command locks itself.
 	if err != nil {
 		return "", err
 	}
