@@ -22,13 +22,15 @@ import (
 const (
 	maxPageSize     = 200
 	maxTokenMinutes = 10 * 365 * 24 * 60
-	bodyTimeout     = time.Minute
+	// A body up to this size is read before it is refused. A client that is still writing would see only a broken connection.
+	drainedBytes = 16 << 20
+	bodyTimeout  = time.Minute
 )
 
 var errTooLarge = fault.Invalid.Errorf("the body is larger than 1 MiB")
 
 func (r *restCall) body() ([]byte, error) {
-	if r.ContentLength > socket.MaxMessageBytes {
+	if r.ContentLength > drainedBytes {
 		return nil, errTooLarge
 	}
 	_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(bodyTimeout)) // Without it, the read only waits longer.
@@ -37,6 +39,7 @@ func (r *restCall) body() ([]byte, error) {
 		return nil, fault.Invalid.Errorf("the body could not be read: %v", err)
 	}
 	if len(body) > socket.MaxMessageBytes {
+		_, _ = io.CopyN(io.Discard, r.Body, drainedBytes) // The refusal stands either way.
 		return nil, errTooLarge
 	}
 	return body, nil
