@@ -32,6 +32,7 @@ func (r *request) body(members ...string) field {
 	case err != nil:
 		root.fail("could not be read: %v", err)
 	case len(text) > maxBodyBytes:
+		_, _ = io.CopyN(io.Discard, r.Body, 16<<20) // A client that is still writing would not hear the refusal.
 		*root.first = refuse(http.StatusRequestEntityTooLarge, "RequestEntityTooLarge", "", "the body is longer than %d bytes", maxBodyBytes)
 	case !utf8.Valid(text):
 		root.fail("is not UTF-8 text")
