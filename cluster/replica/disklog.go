@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
+	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hashicorp/raft"
@@ -20,8 +22,9 @@ import (
 // diskLog is Raft's log and vote on Bolt, which has no checksums of its own. Damage is caught as it is read,
 // so a leader never sends it on. A failed write halts too, since after a failed sync nothing on disk can be trusted.
 type diskLog struct {
-	bolt *raftboltdb.BoltStore
-	halt func(error) error
+	bolt   *raftboltdb.BoltStore
+	halt   func(error) error
+	failed atomic.Bool
 }
 
 func openLog(path string, halt func(error) error) (_ *diskLog, err error) {
@@ -91,6 +94,7 @@ func (l *diskLog) guard(use func() error) (err error) {
 			err = fmt.Errorf("the log cannot be read: %v", damage)
 		}
 		if err != nil && !errors.Is(err, raft.ErrLogNotFound) && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+			l.failed.Store(true)
 			err = l.halt(err)
 		}
 	}()
@@ -147,6 +151,9 @@ func (l *diskLog) GetLog(index uint64, log *raft.Log) error {
 func (l *diskLog) StoreLog(log *raft.Log) error { return l.StoreLogs([]*raft.Log{log}) }
 
 func (l *diskLog) StoreLogs(logs []*raft.Log) error {
+	if l.failed.Load() {
+		return errHalted
+	}
 	summed := make([]*raft.Log, len(logs))
 	for i, log := range logs {
 		summed[i] = &raft.Log{Index: log.Index, Term: log.Term, Type: log.Type, Data: log.Data, Extensions: checksumOf(log)}
@@ -191,7 +198,9 @@ func (l *diskLog) GetUint64(key []byte) (uint64, error) {
 
 // advise adds what an operator can do about a replica that has stopped.
 func advise(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EFBIG) || errors.Is(err, syscall.EDQUOT) {
+	// Bolt passes some errors on as text.
+	says := func(cause syscall.Errno) bool { return strings.Contains(err.Error(), cause.Error()) }
+	if says(syscall.ENOSPC) || says(syscall.EFBIG) || says(syscall.EDQUOT) {
 		return fmt.Errorf("%w; nothing that was acknowledged is lost: make room on the disk and start the node again", err)
 	}
 	return fmt.Errorf("%w; if its data is damaged, start this node with an empty data directory to rebuild it from its peers, or restore a backup", err)
