@@ -61,26 +61,6 @@ type leader struct {
 	diskLow bool
 }
 
-// batchPace saves a commit at each step of an orchestration on a quiet shard. An activity's result that is alone in
-// its batch waits a moment for the answer to the turn that it prompted, and the two are committed together.
-type batchPace struct {
-	requests      int
-	turnHandedOut bool
-	until         time.Time
-}
-
-const lingerTime = time.Millisecond
-
-func (p *batchPace) note(activityResult bool) {
-	if p.requests++; activityResult && p.requests == 1 {
-		p.until = time.Now().Add(lingerTime)
-	}
-}
-
-func (p *batchPace) lingers() bool {
-	return p.requests == 1 && p.turnHandedOut && time.Now().Before(p.until)
-}
-
 // unsaved lists what has changed in memory, and is written once when the batch is sealed.
 type unsaved struct {
 	actors []*resident
@@ -188,7 +168,7 @@ func (l *leader) sweep(now time.Time) {
 }
 
 func (l *leader) seal() {
-	l.batch = batchPace{}
+	l.batch = batchPace{quickWorkers: l.batch.quickWorkers}
 	if l.purging {
 		l.purging = l.purgeExpired()
 	}

@@ -36,7 +36,7 @@ func (s *Shards) serve(ctx context.Context, _ string, req *peerv1.ShardRequest) 
 		resp.Instance, err = l.wait(ctx, actorKey{req.Hub, req.Id}, req.GetGet())
 	default:
 		err = l.g.Do(ctx, func() (err error) {
-			l.batch.note(req.GetResult().GetActivity() != nil)
+			l.batch.noteRequest()
 			l.run(func() { err = l.handleOnce(req, resp) })
 			return err
 		})

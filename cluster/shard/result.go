@@ -101,6 +101,7 @@ func (l *leader) completeTurn(r *resident, token *peerv1.Token, response *pb.Orc
 	if mail == nil {
 		return nil
 	}
+	l.batch.quickWorkers = l.now-token.Time < lingerTime.Microseconds()
 	response, err := l.assemble(token.Lease, response)
 	if err != nil {
 		return err
