@@ -3,8 +3,11 @@ package frame
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -114,9 +117,25 @@ func appendData(dst []byte, dataType peerv1.DataType, data []byte) []byte {
 	case JSON:
 		return append(dst, data...)
 	case Text:
+		if needsNoEscape(data) {
+			return append(append(append(dst, '"'), data...), '"')
+		}
 		return appendQuoted(dst, data)
 	}
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
+}
+
+// needsNoEscape looks at eight bytes at a time. Quoting looks at one, which was a tenth of a small group's whole cost.
+func needsNoEscape(text []byte) bool {
+	const ones = 0x0101010101010101
+	var control uint64
+	rest := text
+	for ; len(rest) >= 8; rest = rest[8:] {
+		word := binary.LittleEndian.Uint64(rest)
+		control |= (word - ' '*ones) &^ word // A byte's top bit is set only if some byte is below a space.
+	}
+	return control&(0x80*ones) == 0 && !slices.ContainsFunc(rest, func(b byte) bool { return b < ' ' }) &&
+		bytes.IndexByte(text, '"') < 0 && bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text)
 }
 
 func appendUser(dst []byte, user string) []byte {
