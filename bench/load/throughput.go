@@ -20,6 +20,21 @@ func init() {
 	register("w-cluster", scenario{about: "three activities in sequence, on three nodes", slow: true, run: func(t harness.T) {
 		reportW(newRig(t, harness.StartCluster(t, 3).Nodes...))
 	}})
+	register("roles", scenario{about: "what W costs a gateway, a leader and a follower", slow: true, run: measureRoles})
+}
+
+// measureRoles has one shard, and connects only to one of its followers, so that each node has its own mix of roles.
+func measureRoles(t harness.T) {
+	cluster := harness.StartCluster(t, 3, "--shards", "1")
+	leader := cluster.Leader("shard-0")
+	gateway, follower := cluster.Except(leader)[0], cluster.Except(leader)[1]
+	r := newRig(t, gateway)
+	r.run(workload.W, 32, *duration/5)
+	leaderBefore, followerBefore := leader.CPU(), follower.CPU()
+	result, gatewayAndFollower := r.run(workload.W, *inFlight, *duration)
+	each := func(used time.Duration) float64 { return used.Seconds() * 1000 / float64(len(result.Latencies)) }
+	following := each(follower.CPU() - followerBefore)
+	report("CPU per orchestration", "gateway %.2f ms, leader %.2f ms, follower %.2f ms", gatewayAndFollower-following, each(leader.CPU()-leaderBefore), following)
 }
 
 // A rig is a server with a client and a worker at each of its nodes.

@@ -66,8 +66,10 @@ func (s *store) options() *pebble.Options {
 		MemTableSize:       memTableBytes,
 		// One more than the default, so that a flush under way does not stall writes.
 		MemTableStopWritesThreshold: 3,
-		L0StopWritesThreshold:       64,
-		Logger:                      pebbleLogger{s.logger},
+		// Ids are random, so each merge into the level below rewrites all of it. Gathering more first makes that rarer.
+		L0CompactionThreshold: 16,
+		L0StopWritesThreshold: 64,
+		Logger:                pebbleLogger{s.logger},
 		// Left alone, Pebble would try a failed flush for ever.
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
