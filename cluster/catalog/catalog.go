@@ -53,7 +53,7 @@ type Catalog struct {
 // New assigns the catalog's role on a host. It also returns the node's router, which finds groups through the catalog.
 func New(network *peer.Network, host *replica.Host, requestTimeout time.Duration) (*Catalog, *replica.Router) {
 	c := &Catalog{host: host}
-	c.view.Store(newView(&storev1.Catalog{}))
+	c.view.Store(ViewOf(&storev1.Catalog{}))
 	c.router = replica.NewRouter(host, requestTimeout, c.holders)
 	c.call = peer.NewMethod(network, "catalog", c.serve)
 	host.Assign(GroupCatalog, replica.Role{Lead: c.lead, Applied: c.applied})
@@ -77,7 +77,7 @@ func (c *Catalog) Changed() <-chan struct{} { return c.View().Superseded() }
 func (c *Catalog) applied(r replica.Reader) {
 	record := new(storev1.Catalog)
 	if replica.Load(r, RecordKey, record) && record.Revision > c.View().Revision {
-		close(c.view.Swap(newView(record)).superseded)
+		close(c.view.Swap(ViewOf(record)).superseded)
 	}
 }
 
@@ -152,7 +152,7 @@ func (c *Catalog) Update(ctx context.Context, change func(*storev1.Catalog) erro
 			if answer.CallerIsMember {
 				_, _ = c.Await(ctx, next.Revision) // The change stands, whether or not this node sees it in time.
 			}
-			return newView(next), nil
+			return ViewOf(next), nil
 		}
 	}
 }

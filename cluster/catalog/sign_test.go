@@ -13,7 +13,7 @@ import (
 
 // A token is good only as it was signed, for its purpose, in its cluster.
 func FuzzVerify(f *testing.F) {
-	ours, theirs := newView(&storev1.Catalog{Secret: []byte("ours")}), newView(&storev1.Catalog{Secret: []byte("theirs")})
+	ours, theirs := ViewOf(&storev1.Catalog{Secret: []byte("ours")}), ViewOf(&storev1.Catalog{Secret: []byte("theirs")})
 	f.Add("", uint(0))
 	f.Add("not base64!", uint(9))
 	f.Add(theirs.Sign("page", &peerv1.Row{}), uint(200))

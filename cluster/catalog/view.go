@@ -37,10 +37,8 @@ type Hub struct {
 	queues    map[string]*storev1.TaskQueue
 }
 
-// ViewOf indexes a record that no node will supersede.
-func ViewOf(record *storev1.Catalog) *View { return newView(record) }
-
-func newView(record *storev1.Catalog) *View {
+// ViewOf indexes a record.
+func ViewOf(record *storev1.Catalog) *View {
 	v := &View{Catalog: record, byPath: map[string]*Hub{}, byID: map[uint64]*Hub{}, superseded: make(chan struct{})}
 	for _, scheduler := range record.Schedulers {
 		for _, stored := range scheduler.Hubs {
@@ -90,6 +88,15 @@ func (v *View) Member(id string) *storev1.Member {
 		return v.Members[i]
 	}
 	return nil
+}
+
+// MemberIDs returns the id of every member.
+func (v *View) MemberIDs() []string {
+	ids := make([]string, len(v.Members))
+	for i, member := range v.Members {
+		ids[i] = member.Id
+	}
+	return ids
 }
 
 // Group returns the group with a name, or nil.

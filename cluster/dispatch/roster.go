@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -19,17 +18,7 @@ const rosterTimeout = time.Second
 
 // Workers lists a hub's workers on every node that answers, and how near any comes to taking each route.
 func (d *Dispatcher) Workers(ctx context.Context, hub uint64, routes ...*storev1.Route) ([]*adminv1.Worker, []peerv1.Fit) {
-	ctx, cancel := context.WithTimeout(ctx, rosterTimeout)
-	defer cancel()
-	members := d.catalog.View().Members
-	answers := make([]*peerv1.WorkersResponse, len(members))
-	var calls sync.WaitGroup
-	for i, member := range members {
-		calls.Go(func() {
-			answers[i], _ = d.workers.Call(ctx, member.Id, &peerv1.WorkersRequest{Hub: hub, Routes: routes}) // A silent node has none to offer.
-		})
-	}
-	calls.Wait()
+	answers := d.workers.Poll(ctx, d.catalog.View().MemberIDs(), rosterTimeout, &peerv1.WorkersRequest{Hub: hub, Routes: routes})
 	var workers []*adminv1.Worker
 	fits := make([]peerv1.Fit, len(routes))
 	for _, answer := range answers {

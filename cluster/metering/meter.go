@@ -173,15 +173,7 @@ func (m *Meter) Record(ctx context.Context, records []*storev1.Tally) (duplicate
 // Usage returns the days of a resource's accounts: those that were ever allocated to it, and any that are named.
 // It includes the latest counts of every node that answers.
 func (m *Meter) Usage(ctx context.Context, resource string, first, last meter.Day, accounts ...uint64) ([]*meter.Usage, error) {
-	var tasks sync.WaitGroup
-	for _, member := range m.cfg.Catalog.View().Members {
-		tasks.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, collectTimeout)
-			defer cancel()
-			_, _ = m.collect.Call(ctx, member.Id, &emptypb.Empty{}) // A silent node's counts come when it is back.
-		})
-	}
-	tasks.Wait()
+	m.collect.Poll(ctx, m.cfg.Catalog.View().MemberIDs(), collectTimeout, &emptypb.Empty{}) // A silent node's counts come when it is back.
 	statement, err := ask(ctx, m, m.statement, &peerv1.StatementRequest{
 		Resource: resource, Accounts: accounts, FirstDay: uint32(first), LastDay: uint32(last),
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -55,6 +56,26 @@ func (m *Method[Req, Resp]) Call(ctx context.Context, node string, req Req) (Res
 		return none, err
 	}
 	return decode[Resp](body)
+}
+
+// Poll calls the method on several nodes at once, and returns the answers that come in time, by node.
+func (m *Method[Req, Resp]) Poll(ctx context.Context, nodes []string, patience time.Duration, req Req) map[string]Resp {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	answers := make(map[string]Resp, len(nodes))
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	for _, node := range nodes {
+		calls.Go(func() {
+			if answer, err := m.Call(ctx, node, req); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				answers[node] = answer
+			}
+		})
+	}
+	calls.Wait()
+	return answers
 }
 
 func decode[M proto.Message](body []byte) (M, error) {

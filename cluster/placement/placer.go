@@ -92,22 +92,8 @@ func (p *Placer) Retire(ctx context.Context, node string) (id string, err error)
 }
 
 func (p *Placer) survey(ctx context.Context, view *catalog.View) World {
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
-	defer cancel()
-	w := World{Catalog: view.Catalog, Reports: map[string]*peerv1.NodeReport{}, Dead: map[string]bool{}}
-	var mu sync.Mutex
-	var calls sync.WaitGroup
-	for _, member := range view.Members {
-		calls.Go(func() {
-			if report, err := p.report.Call(ctx, member.Id, &peerv1.ReportRequest{}); err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				w.Reports[member.Id] = report
-			}
-		})
-	}
-	calls.Wait()
-	return w
+	reports := p.report.Poll(ctx, view.MemberIDs(), reportTimeout, &peerv1.ReportRequest{})
+	return World{Catalog: view.Catalog, Reports: reports, Dead: map[string]bool{}}
 }
 
 func (p *Placer) run(ctx context.Context, _ *replica.Reign) {

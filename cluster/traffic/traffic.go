@@ -124,17 +124,7 @@ func (c *Counter) Total(key Key) uint64 {
 
 // Recent adds up the recent counts of some hubs on every node that answers.
 func (c *Counter) Recent(ctx context.Context, hubs ...uint64) map[Key]Seconds {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	members := c.catalog.View().Members
-	answers := make([]*peerv1.TrafficResponse, len(members))
-	var calls sync.WaitGroup
-	for i, member := range members {
-		calls.Go(func() {
-			answers[i], _ = c.recent.Call(ctx, member.Id, &peerv1.TrafficRequest{Hubs: hubs}) // A silent node's counts are left out.
-		})
-	}
-	calls.Wait()
+	answers := c.recent.Poll(ctx, c.catalog.View().MemberIDs(), answerTimeout, &peerv1.TrafficRequest{Hubs: hubs})
 	sums := map[Key]Seconds{}
 	for _, answer := range answers {
 		for _, series := range answer.GetSeries() {
