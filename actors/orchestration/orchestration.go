@@ -6,6 +6,7 @@ package orchestration
 
 import (
 	"iter"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -59,7 +60,15 @@ func Finished(status pb.OrchestrationStatus) bool {
 
 // StatusName returns a status as the SDKs write it, such as "RUNNING".
 func StatusName(status pb.OrchestrationStatus) string {
-	return status.String()[len("ORCHESTRATION_STATUS_"):]
+	return strings.TrimPrefix(status.String(), "ORCHESTRATION_STATUS_")
+}
+
+// StatusTitle returns a status as Azure writes it in JSON, such as "ContinuedAsNew".
+func StatusTitle(status pb.OrchestrationStatus) (title string) {
+	for word := range strings.SplitSeq(StatusName(status), "_") {
+		title += word[:1] + strings.ToLower(word[1:])
+	}
+	return title
 }
 
 func (a *Actor) live() bool { return a.State != nil && !Finished(a.State.Status) }

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/perdure-dev/perdure/actors/fault"
-	dt "github.com/perdure-dev/perdure/proto/durabletask"
+	"github.com/perdure-dev/perdure/actors/orchestration"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	"github.com/perdure-dev/perdure/rpc/admin"
 )
@@ -13,17 +13,12 @@ import (
 // errNoPolicy stands for a policy with no rules, which is what deleting it leaves.
 var errNoPolicy = fault.NotFound.Errorf("the scheduler has no retention policy, so nothing is purged")
 
-func stateName(status dt.OrchestrationStatus) string {
-	name := strings.TrimPrefix(status.String(), "ORCHESTRATION_STATUS_")
-	return name[:1] + strings.ToLower(name[1:])
-}
-
 func (r *request) showRetention(s *adminv1.Scheduler) taskResource {
 	rules := []map[string]any{}
 	for _, rule := range s.Retention.Rules {
 		shown := map[string]any{"retentionPeriodInDays": rule.Days}
 		if rule.Status != nil {
-			shown["orchestrationState"] = stateName(*rule.Status)
+			shown["orchestrationState"] = orchestration.StatusTitle(*rule.Status)
 		}
 		rules = append(rules, shown)
 	}
@@ -81,7 +76,7 @@ func readRetention(rules field) *adminv1.Retention {
 		rule := &adminv1.Retention_Rule{Days: item.get("retentionPeriodInDays").integer(0, admin.MaxRetentionDays)}
 		state := item.get("orchestrationState")
 		for _, status := range admin.Finished {
-			if strings.EqualFold(state.text(), stateName(status)) {
+			if strings.EqualFold(state.text(), orchestration.StatusTitle(status)) {
 				rule.Status = status.Enum()
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/perdure-dev/perdure/actors/orchestration"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/proto/durabletask"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -37,7 +38,7 @@ func (s *Server) Announce(taskHub uint64, state *durabletask.OrchestrationState)
 	}
 	p := progress{
 		TaskHub: hub.Path(), InstanceID: state.InstanceId, ExecutionID: state.ExecutionId.GetValue(), Name: state.Name,
-		RuntimeStatus: statusName(state.OrchestrationStatus), LastUpdatedAt: state.LastUpdatedTimestamp.AsTime(),
+		RuntimeStatus: orchestration.StatusTitle(state.OrchestrationStatus), LastUpdatedAt: state.LastUpdatedTimestamp.AsTime(),
 	}
 	switch custom := []byte(state.CustomStatus.GetValue()); {
 	case len(custom) > socket.MaxMessageBytes/2:
@@ -58,12 +59,4 @@ func (s *Server) Announce(taskHub uint64, state *durabletask.OrchestrationState)
 		Audience: &peerv1.Audience{Instance: link.Instance, Hub: strings.ToLower(link.Hub), Group: "instance." + state.InstanceId},
 		DataType: frame.JSON, Data: data,
 	})
-}
-
-// statusName spells a status as the SDKs do, such as "ContinuedAsNew".
-func statusName(status durabletask.OrchestrationStatus) (name string) {
-	for word := range strings.SplitSeq(strings.TrimPrefix(status.String(), "ORCHESTRATION_STATUS_"), "_") {
-		name += word[:1] + strings.ToLower(word[1:])
-	}
-	return name
 }
