@@ -71,6 +71,7 @@ func (f field) object(members ...string) field {
 	for _, name := range slices.Sorted(maps.Keys(as[map[string]any](f, "an object"))) {
 		if !slices.ContainsFunc(members, func(member string) bool { return strings.EqualFold(member, name) }) {
 			f.get(fmt.Sprintf("%.80s", name)).fail("is not a field of this resource")
+			break // Only the first fault is told, and finding each would take the square of the body's size.
 		}
 	}
 	return f
@@ -104,6 +105,30 @@ func (f field) texts() map[string]string {
 	texts := map[string]string{}
 	for name, value := range as[map[string]any](f, "an object") {
 		texts[name] = field{path: fmt.Sprintf("%s.%.80s", f.path, name), value: value, first: f.first}.text()
+	}
+	return texts
+}
+
+// oneOf returns the choice that the field spells in any letter case, or the first if the field is not set.
+// A boolean counts as its word, since the resource manager writes some as strings.
+func (f field) oneOf(choices ...string) string {
+	i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, fmt.Sprint(f.value)) })
+	if i < 0 && f.set() {
+		f.fail("must be %s", strings.Join(choices, " or "))
+	}
+	return choices[max(i, 0)]
+}
+
+// unsupported refuses a list with anything in it. Ignoring it would leave undone what the caller believes is done.
+func (f field) unsupported() {
+	if len(f.items()) > 0 {
+		f.fail("is not supported by Perdure, and must be empty")
+	}
+}
+
+func (f field) textList() (texts []string) {
+	for _, item := range f.items() {
+		texts = append(texts, item.text())
 	}
 	return texts
 }

@@ -2,40 +2,13 @@ package arm
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"net/http"
-	"slices"
-	"strings"
 
 	"github.com/perdure-dev/perdure/actors/meter"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	pubsubv1 "github.com/perdure-dev/perdure/proto/perdure/pubsub/v1"
 )
-
-// oneOf returns the choice that the field spells in any letter case, or the first if the field is not set.
-// A boolean counts as its word, since the resource manager writes some as strings.
-func (f field) oneOf(choices ...string) string {
-	i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, fmt.Sprint(f.value)) })
-	if i < 0 && f.set() {
-		f.fail("must be %s", strings.Join(choices, " or "))
-	}
-	return choices[max(i, 0)]
-}
-
-// unsupported refuses a list with anything in it. Ignoring it would leave undone what the caller believes is done.
-func (f field) unsupported() {
-	if len(f.items()) > 0 {
-		f.fail("is not supported by Perdure, and must be empty")
-	}
-}
-
-func (f field) textList() (texts []string) {
-	for _, item := range f.items() {
-		texts = append(texts, item.text())
-	}
-	return texts
-}
 
 // readSKU returns the edits that give a replica the sku in a body. A PUT without a capacity means the smallest.
 func (r *request) readSKU(body field, replica string) (edits []*adminv1.PubSubEdit) {
