@@ -29,6 +29,9 @@ func CheckAllowlist(entries []string) error {
 func parseRange(entry string) netip.Prefix {
 	if strings.Contains(entry, "/") {
 		prefix, _ := netip.ParsePrefix(entry)
+		if prefix.Addr().Is4In6() { // Callers' addresses are compared in their IPv4 form.
+			return netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+		}
 		return prefix
 	}
 	address, _ := netip.ParseAddr(entry)
