@@ -88,3 +88,23 @@ func TestEveryFailureIsMadeToFit(t *testing.T) {
 		}
 	}
 }
+
+// No id is both an orchestration's and an entity's, and an entity's settles at once, with its key unchanged.
+func FuzzID(f *testing.F) {
+	for _, seed := range []string{"order-1", "@Counter@A@b", "@@key", "@name", "a@b@c", "@é@1", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, id string) {
+		entity, err := EntityID(id)
+		if err != nil {
+			if !fault.Invalid.Is(err) || len(err.Error()) > 1200 {
+				t.Fatalf("the refusal is %v", err)
+			}
+			return
+		}
+		parts := strings.SplitN(id, "@", 3)
+		if again, err := EntityID(entity); err != nil || again != entity || InstanceID(id) == nil || entity != "@"+strings.ToLower(parts[1])+"@"+parts[2] {
+			t.Fatalf("it became %q, and then %q: %v", entity, again, err)
+		}
+	})
+}

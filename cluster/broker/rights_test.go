@@ -47,3 +47,41 @@ func TestARuleForOneGroupOverridesARoleAndRulesAreBounded(t *testing.T) {
 		t.Errorf("a revocation for all groups left one: %v", err)
 	}
 }
+
+// matches is the rule for patterns, written without regular expressions.
+func matches(pattern, group []rune) bool {
+	if len(pattern) == 0 {
+		return len(group) == 0
+	}
+	takes := func(fits bool, rest []rune) bool { return fits && matches(rest, group[1:]) }
+	some, rest := len(group) > 0, pattern[1:]
+	switch first := pattern[0]; {
+	case first == '*' && len(rest) > 0 && rest[0] == '*':
+		return matches(rest[1:], group) || takes(some, pattern)
+	case first == '*':
+		return matches(rest, group) || takes(some && group[0] != '.', pattern)
+	case first == '?':
+		return takes(some && group[0] != '.', rest)
+	case first == '\\' && len(rest) > 0:
+		return takes(some && group[0] == rest[0], rest[1:])
+	default:
+		return takes(some && group[0] == first, rest)
+	}
+}
+
+func FuzzPattern(f *testing.F) {
+	f.Add("a.**", "a.b.c")
+	f.Add(`?é*\*[a]+\`, `aéx*[a]+\`)
+	f.Add("*\n$", "a\n$")
+	f.Fuzz(func(t *testing.T, pattern, group string) {
+		// Roles and groups are text, and the plain rule is slow on long ones.
+		pattern, group = strings.ToValidUTF8(pattern, ""), strings.ToValidUTF8(group, "")
+		if group == "" || len(group) > 24 || strings.Count(pattern, "*") > maxWildcards {
+			return
+		}
+		rights := NewRights([]string{"webpubsub.sendToGroups." + pattern})
+		if got := rights.Allow(SendToGroup, group); got != matches([]rune(pattern), []rune(group)) || rights.Allow(JoinLeaveGroup, group) {
+			t.Fatalf("sending is %v", got)
+		}
+	})
+}

@@ -48,7 +48,7 @@ func (timeFlag) String() string { return "" }
 
 func (f timeFlag) Set(text string) error {
 	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if moment, err := time.Parse(layout, text); err == nil {
+		if moment, err := time.Parse(layout, text); err == nil && timestamppb.New(moment).IsValid() {
 			*f.value = timestamppb.New(moment)
 			return nil
 		}
