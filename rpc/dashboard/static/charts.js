@@ -56,3 +56,9 @@ export function gauge(label, used, limit, mark) {
     h("span.fill", { style: `width: ${Math.min(100, 100 * share)}%` }),
     mark && h("span.mark", { style: `left: ${100 * mark}%` }, `${100 * mark}%`));
 }
+
+/** A figure against its limit, if it has one. @param {string} label @param {number} used @param {number} limit @param {(n: number) => string} format */
+export const share = (label, used, limit, format) => h("div.share", {},
+  h("span.faint", {}, label),
+  h("div", {}, h("strong", {}, format(used)), limit ? ` of ${format(limit)}` : h("span.faint", {}, " · no limit")),
+  limit > 0 && gauge(label, used, limit, 0.8));

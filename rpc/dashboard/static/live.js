@@ -5,6 +5,7 @@ import { href } from "./route.js";
 import { empty, notice } from "./widgets.js";
 
 const periodMs = 2000;
+const usageLifeMs = 30_000;
 
 export const live = { paused: false, onSignedOut: (/** @type {unknown} */ error) => void error };
 
@@ -78,4 +79,11 @@ export function redraw() {
     const stale = Boolean(error) && notice("bad", h("strong", {}, "This page is out of date. "), messageOf(error), " ", advice);
     patch(byId("page"), [stale, h("div.stack", { "data-key": open.key }, draw?.())]);
   }
+}
+
+/** Days change slowly, so they are fetched less often. @template T @param {() => Promise<T>} fetchIt */
+export function seldom(fetchIt) {
+  /** @type {{ value: T, at: number } | undefined} */
+  let kept;
+  return async () => (kept && Date.now() - kept.at < usageLifeMs ? kept : (kept = { value: await fetchIt(), at: Date.now() })).value;
 }

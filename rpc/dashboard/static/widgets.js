@@ -1,8 +1,8 @@
 // The parts that pages are made of.
 import { byId, h } from "./dom.js";
 import { bytes, clip, duration, indented, localTime } from "./format.js";
-import { changed, hrefOf } from "./route.js";
-import { may, rolesFor } from "./session.js";
+import { changed, href, hrefOf } from "./route.js";
+import { may, rolesFor, sameName, session } from "./session.js";
 
 const shownCharacters = 20_000;
 const toastMs = 5000;
@@ -45,6 +45,10 @@ export function table(rows, key, columns) {
   return h("div.scroller", {}, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
 }
 
+/** Links to the others of a kind, if there are any. @param {string} page @param {{ name: string }[]} all @param {string} chosen */
+export const tabs = (page, all, chosen) => all.length > 1 &&
+  h("nav.tabs", {}, all.map(({ name }) => h("a", { href: href(page, { name }), "aria-current": sameName(name, chosen) && "page" }, name)));
+
 /** @param {Visit} visit @param {string | undefined} next The next page's token. */
 export function pager({ params }, next) {
   return (next || params.has("page")) && h("footer.pager", {},
@@ -73,6 +77,12 @@ export function toast(text, tone = "good") {
 export function copyButton(text) {
   const copy = () => navigator.clipboard.writeText(text).then(() => toast("Copied."), () => toast("The browser refused to copy.", "bad"));
   return isSecureContext && h("button.link", { type: "button", onclick: copy }, "Copy");
+}
+
+/** @param {string} hub */
+export function connectionString(hub) {
+  const text = `Endpoint=${location.origin};TaskHub=${hub};Authentication=${session.caller?.authenticationRequired ? "ManagedIdentity" : "None"}`;
+  return h("span.snippet", {}, h("code", {}, text), copyButton(text));
 }
 
 /** @param {string} name @param {string} text */
@@ -106,12 +116,7 @@ export function failure(cause) {
 export function whyWaiting(waits) {
   const expected = ["RUNNING", "TIMER", "EVENT", "CHILD", "ENTITY_CALL"];
   // A fan-out has many that are alike.
-  /** @type {Map<string, Wait[]>} */
-  const alike = new Map();
-  for (const wait of waits) {
-    const key = JSON.stringify(wait);
-    alike.set(key, [...(alike.get(key) ?? []), wait]);
-  }
+  const alike = Map.groupBy(waits, (wait) => JSON.stringify(wait));
   return waits.length > 0 && card("Why is this waiting?", false, h("ul.waits", {}, [...alike.values()].map(([wait, ...others]) =>
     h("li", {},
       badge(expected.includes(wait.reason.replace("WAIT_REASON_", "")) ? "busy" : "warn", `${wait.subject}${others.length ? ` × ${others.length + 1}` : ""}`),

@@ -1,31 +1,12 @@
 // What a scheduler uses of its capacity units, now and day by day.
 import { admin } from "../api.js";
-import { dailyChart, gauge, liveChart } from "../charts.js";
+import { dailyChart, liveChart, share } from "../charts.js";
 import { ask, field } from "../dialog.js";
 import { h } from "../dom.js";
 import { bytes, count, plural, recentRate, sum } from "../format.js";
-import { href } from "../route.js";
+import { seldom } from "../live.js";
 import { may, sameName } from "../session.js";
-import { badge, card, empty, guarded, heading, notice, table } from "../widgets.js";
-
-const usageLifeMs = 30_000;
-
-/** Days change slowly, so they are fetched less often. @template T @param {() => Promise<T>} fetchIt */
-export function seldom(fetchIt) {
-  /** @type {{ value: T, at: number } | undefined} */
-  let kept;
-  return async () => (kept && Date.now() - kept.at < usageLifeMs ? kept : (kept = { value: await fetchIt(), at: Date.now() })).value;
-}
-
-/** Links to the others of a kind, if there are any. @param {string} page @param {{ name: string }[]} all @param {string} chosen */
-export const tabs = (page, all, chosen) => all.length > 1 &&
-  h("nav.tabs", {}, all.map(({ name }) => h("a", { href: href(page, { name }), "aria-current": sameName(name, chosen) && "page" }, name)));
-
-/** @param {string} label @param {number} used @param {number} limit @param {(n: number) => string} format */
-export const share = (label, used, limit, format) => h("div.share", {},
-  h("span.faint", {}, label),
-  h("div", {}, h("strong", {}, format(used)), limit ? ` of ${format(limit)}` : h("span.faint", {}, " · no limit")),
-  limit > 0 && gauge(label, used, limit, 0.8));
+import { badge, card, empty, guarded, heading, notice, table, tabs } from "../widgets.js";
 
 /** @param {Visit} visit @returns {Loader} */
 export function capacityPage({ params }) {

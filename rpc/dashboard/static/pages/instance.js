@@ -44,8 +44,8 @@ export function instancePage({ hub, params }) {
 function historyReader(target) {
   let known = { run: "", events: /** @type {HistoryEvent[]} */ ([]) };
   return async (/** @type {Instance} */ instance) => {
-    // A rewind changes the past, and the status with it.
-    const run = `${instance.executionId} ${statusOf(instance)}`;
+    // A rewind changes the past. It changes the status too, or else the time of the end if the instance has failed again.
+    const run = `${instance.executionId} ${statusOf(instance)} ${instance.completedTimestamp}`;
     let events = run === known.run ? known.events : [];
     try {
       for (let more = true; more; ) {

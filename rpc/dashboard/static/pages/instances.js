@@ -3,10 +3,9 @@ import { admin } from "../api.js";
 import { h, valuesOf } from "../dom.js";
 import { count, localTime, plural, sum, words } from "../format.js";
 import { changed, go, href } from "../route.js";
-import { empty, guarded, heading, idLink, pager, table, time } from "../widgets.js";
+import { connectionString, empty, guarded, heading, idLink, pager, table, time } from "../widgets.js";
 import { purgeMany, start } from "./actions.js";
 import { lifetime, parseTag, statusBadge, statuses, tagLinks, wireStatus } from "./status.js";
-import { connectionString } from "./workers.js";
 
 const pageSize = 50;
 const filterNames = ["status", "name", "prefix", "tag", "from", "to"];

@@ -1,11 +1,11 @@
 // A Web PubSub instance: its connections, its bill and its live trace.
 import { messageOf, pubSub } from "../api.js";
-import { dailyChart } from "../charts.js";
+import { dailyChart, share } from "../charts.js";
 import { h } from "../dom.js";
 import { bytes, count, plural, sum, words } from "../format.js";
+import { seldom } from "../live.js";
 import { sameName } from "../session.js";
-import { card, empty, heading, notice, table } from "../widgets.js";
-import { seldom, share, tabs } from "./capacity.js";
+import { card, empty, heading, notice, table, tabs } from "../widgets.js";
 import { traceCard } from "./trace.js";
 
 /** @param {Visit} visit @returns {Loader} */

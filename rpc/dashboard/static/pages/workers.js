@@ -4,14 +4,7 @@ import { gauge } from "../charts.js";
 import { h } from "../dom.js";
 import { count, since } from "../format.js";
 import { isEligible } from "../routing.js";
-import { session } from "../session.js";
-import { badge, copyButton, empty, heading, none, table } from "../widgets.js";
-
-/** @param {string} hub */
-export function connectionString(hub) {
-  const text = `Endpoint=${location.origin};TaskHub=${hub};Authentication=${session.caller?.authenticationRequired ? "ManagedIdentity" : "None"}`;
-  return h("span.snippet", {}, h("code", {}, text), copyButton(text));
-}
+import { badge, connectionString, empty, heading, none, table } from "../widgets.js";
 
 /** @param {string} kind @param {Slots} [slots] */
 function freeSlots(kind, { limit = 0, busy = 0 } = {}) {
