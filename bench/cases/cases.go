@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/perdure-dev/perdure/bench/harness"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 )
@@ -28,15 +26,4 @@ func AwaitWait(t harness.T, node *harness.Node, hub, id string, match func(*admi
 		return nil
 	})
 	return wait
-}
-
-// Each calls do for 0 to n-1, many at a time, and fails t on the first error.
-func Each(t harness.T, n int, do func(i int) error) {
-	t.Helper()
-	group, ctx := errgroup.WithContext(t.Context())
-	group.SetLimit(128)
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		group.Go(func() error { return do(i) })
-	}
-	harness.Check(t, group.Wait())
 }

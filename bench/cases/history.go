@@ -21,9 +21,7 @@ const megabyte = 1_000_000
 // one that accepts large messages.
 func LargeHistory(t harness.T, node *harness.Node, hub string, megabytes int) {
 	client := harness.Dial(t, hub, node)
-	roomy, err := worker.Dial(hub, harness.Addrs(node), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*megabytes*megabyte)))
-	harness.Check(t, err)
-	t.Cleanup(func() { harness.Check(t, roomy.Close()) })
+	roomy := harness.DialAddrs(t, hub, harness.Addrs(node), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*megabytes*megabyte)))
 
 	harness.Work(t, client, hoarder(t))
 	for _, rescuer := range []struct {

@@ -35,7 +35,7 @@ func WorkerDiesHoldingLocks(t harness.T, node *harness.Node, hub string, holders
 		return "", ctx.Err()
 	}
 	kill := harness.Work(t, client, doomed)
-	Each(t, holders, func(i int) error { return client.Start(t.Context(), holderID(i), "Hold", "") })
+	harness.Each(t, holders, func(i int) error { return client.Start(t.Context(), holderID(i), "Hold", "") })
 	for range holders {
 		harness.Receive(t, "an operation to begin", entered)
 	}
@@ -62,7 +62,7 @@ func LeaderDiesHoldingLocks(t harness.T, cluster *harness.Cluster, hub string, h
 		unlock()
 		return o.Event("never").Await()
 	}))
-	Each(t, holders, func(i int) error { return client.Start(t.Context(), holderID(i), "Hold", "") })
+	harness.Each(t, holders, func(i int) error { return client.Start(t.Context(), holderID(i), "Hold", "") })
 	for i := range holders {
 		harness.Eventually(t, "the grant to "+holderID(i), func() error {
 			state, err := client.Get(t.Context(), holderID(i))
@@ -74,7 +74,7 @@ func LeaderDiesHoldingLocks(t harness.T, cluster *harness.Cluster, hub string, h
 	}
 
 	victim.Kill()
-	Each(t, holders, func(i int) error {
+	harness.Each(t, holders, func(i int) error {
 		for _, entity := range lockSet(holderID(i)) {
 			if holder, err := lockedBy(t.Context(), client, entity); err != nil {
 				return err
@@ -124,7 +124,7 @@ func expectFree(t harness.T, client *worker.Client, holders int, before string) 
 	for i := range holders {
 		entities = append(entities, lockSet(holderID(i))...)
 	}
-	Each(t, len(entities), func(i int) error { return client.Signal(t.Context(), entities[i], "append", "+signal") })
+	harness.Each(t, len(entities), func(i int) error { return client.Signal(t.Context(), entities[i], "append", "+signal") })
 	for _, id := range entities {
 		harness.Eventually(t, id+" to be free", func() error {
 			entity, err := client.Entity(t.Context(), id)

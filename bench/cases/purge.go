@@ -65,7 +65,7 @@ func fillWithTerminated(t harness.T, client *worker.Client, instances int) {
 	const perCall = 500
 	for first := 0; first < instances; first += perCall {
 		ids := make([]string, min(perCall, instances-first))
-		Each(t, len(ids), func(i int) error {
+		harness.Each(t, len(ids), func(i int) error {
 			ids[i] = fmt.Sprintf("old-%d", first+i)
 			return client.Start(t.Context(), ids[i], "Old", "")
 		})

@@ -94,15 +94,3 @@ func TestTheModelsAcceptWhatIsAllowedAndNothingElse(t *testing.T) {
 		}
 	}
 }
-
-func TestTheQuotaCheckAllowsOneSecondsBurstAndNoMore(t *testing.T) {
-	for burst, want := range map[int]bool{12: false, 13: true} {
-		arrivals := slices.Repeat([]time.Time{time.Unix(0, 0)}, burst)
-		for i := range 100 {
-			arrivals = append(arrivals, time.UnixMilli(int64(i)*101))
-		}
-		if _, _, found := overshoot(arrivals, 10, 2); found != want {
-			t.Errorf("a burst of %d before a steady 10 a second: overshoot is %v", burst, found)
-		}
-	}
-}

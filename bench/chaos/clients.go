@@ -19,7 +19,7 @@ const callTimeout = 4 * time.Second
 
 // dial returns a client that takes the nodes in turn, sick or well, and never resends by itself.
 func dial(t harness.T, hub string, nodes ...*harness.Node) *worker.Client {
-	client, err := worker.Dial(hub, harness.Addrs(nodes...),
+	return harness.DialAddrs(t, hub, harness.Addrs(nodes...),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithStatsHandler(witness{}),
 		grpc.WithUnaryInterceptor(func(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
@@ -31,9 +31,6 @@ func dial(t harness.T, hub string, nodes ...*harness.Node) *worker.Client {
 			}
 			return err
 		}))
-	harness.Check(t, err)
-	t.Cleanup(func() { harness.Check(t, client.Close()) })
-	return client
 }
 
 // fate is what a client can know of a call's effect.

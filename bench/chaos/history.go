@@ -15,7 +15,6 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	"github.com/perdure-dev/perdure/bench/cases"
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/worker"
 )
@@ -113,7 +112,7 @@ func (h *history) finish() string {
 	keys := slices.Sorted(maps.Keys(h.byKey))
 	// A last read shows whether anything was lost after the clients had moved on.
 	ctx := harness.Deadline(h.t)
-	cases.Each(h.t, len(keys), func(i int) error {
+	harness.Each(h.t, len(keys), func(i int) error {
 		for ctx.Err() == nil && !h.record(0, keys[i], operation{verb: read}) {
 			time.Sleep(50 * time.Millisecond)
 		}

@@ -12,11 +12,10 @@ import (
 
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
-	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/perdure-dev/perdure/bench/harness"
+	"github.com/perdure-dev/perdure/bench/pubsub"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
-	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 )
 
 const (
@@ -29,9 +28,9 @@ const (
 // broadcast is a check that sends numbered Web PubSub messages through each node in turn, to a listener on every node.
 // A listener may miss some, but must get none twice or out of order, and the meter must show what they received.
 type broadcast struct {
-	c    *cluster
-	key  string
-	stop func()
+	c        *cluster
+	instance *pubsub.Instance
+	stop     func()
 
 	mu           sync.Mutex
 	acknowledged map[int]bool
@@ -46,16 +45,11 @@ type connection struct {
 	arrivals []time.Time
 }
 
-func pubSubAdmin(node *harness.Node) adminv1connect.PubSubServiceClient {
-	return adminv1connect.NewPubSubServiceClient(node.HTTP(), node.URL())
-}
-
 func startBroadcast(c *cluster) *broadcast {
-	b, admin := &broadcast{c: c, acknowledged: map[int]bool{}}, pubSubAdmin(c.Nodes[0])
-	harness.Eventually(c.t, "a Web PubSub instance", func() error {
-		_, createErr := admin.CreatePubSub(c.t.Context(), &adminv1.CreatePubSubRequest{Name: pubSubName})
-		keys, err := admin.GetPubSubKeys(c.t.Context(), &adminv1.GetPubSubKeysRequest{Name: pubSubName})
-		if b.key = keys.GetPrimaryKey(); err != nil {
+	b := &broadcast{c: c, acknowledged: map[int]bool{}}
+	harness.Eventually(c.t, "a Web PubSub instance", func() (err error) {
+		_, createErr := c.Nodes[0].PubSubAdmin().CreatePubSub(c.t.Context(), &adminv1.CreatePubSubRequest{Name: pubSubName})
+		if b.instance, err = pubsub.Find(c.t, c.Nodes[0], pubSubName); err != nil {
 			return fmt.Errorf("%w, after %w", err, createErr)
 		}
 		return nil
@@ -84,19 +78,12 @@ func startBroadcast(c *cluster) *broadcast {
 	return b
 }
 
-func (b *broadcast) token(audience string) string {
-	// It outlasts any step of a clock.
-	claims := jwt.MapClaims{"aud": audience, "exp": time.Now().Add(24 * time.Hour).Unix()}
-	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(b.key)) // Any bytes are a key.
-	return token
-}
-
 func (b *broadcast) send(ctx context.Context, node *harness.Node, number int) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second/2)
 	defer cancel()
-	url := node.URL() + "/pubsub/" + pubSubName + "/api/hubs/news/:send?api-version=2024-12-01"
+	url := b.instance.Endpoint(node) + "/api/hubs/" + pubsub.Hub + "/:send?api-version=2024-12-01"
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(fmt.Sprintf("%0*d", messageBytes, number)))
-	request.Header.Set("Authorization", "Bearer "+b.token(url))
+	request.Header.Set("Authorization", "Bearer "+b.instance.Token(url, nil))
 	request.Header.Set("Content-Type", "text/plain")
 	if response, err := node.HTTP().Do(request); err == nil {
 		defer response.Body.Close()
@@ -107,8 +94,7 @@ func (b *broadcast) send(ctx context.Context, node *harness.Node, number int) {
 }
 
 func (b *broadcast) listen(ctx context.Context, node *harness.Node) {
-	path := "/pubsub/" + pubSubName + "/client/hubs/news"
-	socket, early, _, err := ws.Dial(ctx, "ws://"+node.Addr()+path+"?access_token="+b.token(node.URL()+path))
+	socket, early, _, err := ws.Dial(ctx, strings.Replace(b.instance.URL(node, nil), "http", "ws", 1))
 	if err != nil {
 		return
 	}
@@ -170,7 +156,7 @@ func (b *broadcast) finish() string {
 
 func (b *broadcast) checkMeter() error {
 	day := func(offset int) string { return time.Now().UTC().AddDate(0, 0, offset).Format(time.DateOnly) }
-	usage, err := pubSubAdmin(b.c.Nodes[0]).GetPubSubUsage(b.c.t.Context(), &adminv1.GetPubSubUsageRequest{Name: pubSubName, From: day(-1), To: day(1)})
+	usage, err := b.c.Nodes[0].PubSubAdmin().GetPubSubUsage(b.c.t.Context(), &adminv1.GetPubSubUsageRequest{Name: pubSubName, From: day(-1), To: day(1)})
 	metered := 0
 	for _, row := range usage.GetDays() {
 		metered += int(row.GetOutboundBytes())

@@ -4,15 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/perdure-dev/perdure/bench/cases"
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/worker"
+	"github.com/perdure-dev/perdure/bench/workload"
 	dt "github.com/perdure-dev/perdure/proto/durabletask"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 )
@@ -24,11 +22,9 @@ const (
 
 // quota is a check that a queue with an endless backlog never hands out more than its rate allows.
 type quota struct {
-	t       harness.T
-	workers *workers
-
-	mu       sync.Mutex
-	arrivals []time.Time
+	t        harness.T
+	workers  *workers
+	arrivals workload.Arrivals
 }
 
 func startQuota(c *cluster) *quota {
@@ -48,7 +44,7 @@ func startQuota(c *cluster) *quota {
 		return err
 	})
 	client := dial(t, limitedHub, c.Nodes...)
-	cases.Each(t, 40, func(i int) error {
+	harness.Each(t, 40, func(i int) error {
 		request := &dt.CreateInstanceRequest{InstanceId: strconv.Itoa(i), Name: "Endless", Tags: map[string]string{"DTS_TaskQueue": "slow"}}
 		if err := worker.Retry(t.Context(), func() error { return client.Call(t.Context(), "StartInstance", request, nil) }); status.Code(err) != codes.AlreadyExists {
 			return err
@@ -60,20 +56,14 @@ func startQuota(c *cluster) *quota {
 	q.workers = startWorkers(t, limitedHub, &worker.Worker{
 		Request: &dt.GetWorkItemsRequest{MaxConcurrentOrchestrationWorkItems: 1},
 		Orchestrators: map[string]worker.Orchestrator{"Endless": func(*worker.Orchestration) (string, error) {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.arrivals = append(q.arrivals, time.Now())
+			q.arrivals.Note()
 			return "", worker.ErrContinueAsNew
 		}},
 	}, c.pool)
 	return q
 }
 
-func (q *quota) count() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return len(q.arrivals)
-}
+func (q *quota) count() int { return len(q.arrivals.Times()) }
 
 func (q *quota) progress() { awaitSuccesses(q.t, "limited handouts", q.count) }
 
@@ -82,21 +72,8 @@ func (q *quota) finish() string {
 		kill()
 	}
 	// The bound is on what leaves the shards. Each worker has one slot, so one item each may have been on its way.
-	if first, last, found := overshoot(q.arrivals, queueRate, len(q.workers.kills)); found {
-		q.t.Errorf("a queue limited to %d a second handed out %d items in the %v from %s", queueRate,
-			last-first+1, q.arrivals[last].Sub(q.arrivals[first]), q.arrivals[first].Format(clockLayout))
+	if w := workload.WorstWindow(q.arrivals.Times(), queueRate); w.Excess() > float64(len(q.workers.kills)) {
+		q.t.Errorf("a queue limited to %d a second handed out %d items in the %v from %s", queueRate, w.Count, w.Length, w.Began.Format(clockLayout))
 	}
-	return fmt.Sprintf("%d limited handouts", len(q.arrivals))
-}
-
-// overshoot looks for T seconds that hold more than rate x (T + 1) + 1 arrivals, beside those that were on their way.
-func overshoot(arrivals []time.Time, rate, onTheirWay int) (first, last int, found bool) {
-	for first, began := range arrivals {
-		for i, ended := range arrivals[first:] {
-			if float64(i+1-onTheirWay) > float64(rate)*(ended.Sub(began).Seconds()+1)+1 {
-				return first, first + i, true
-			}
-		}
-	}
-	return 0, 0, false
+	return fmt.Sprintf("%d limited handouts", q.count())
 }

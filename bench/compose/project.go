@@ -47,10 +47,7 @@ func (p *project) dial(service string) *worker.Client {
 	if !strings.HasPrefix(address, "127.0.0.1:") {
 		p.t.Fatalf("%s is published on %q, not on loopback", service, address)
 	}
-	client, err := worker.Dial("default", []string{address})
-	harness.Check(p.t, err)
-	p.t.Cleanup(func() { harness.Check(p.t, client.Close()) })
-	return client
+	return harness.DialAddrs(p.t, "default", []string{address})
 }
 
 func (p *project) awaitSettled(service string) {

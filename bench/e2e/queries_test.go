@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/perdure-dev/perdure/bench/cases"
+	"github.com/perdure-dev/perdure/bench/harness"
 	dt "github.com/perdure-dev/perdure/proto/durabletask"
 )
 
@@ -110,7 +110,7 @@ func TestQueriesFilterByStatusPrefixAndTimeAcrossShards(t *testing.T) {
 func TestPagingMissesAndRepeatsNothingWhileInstancesComeAndGo(t *testing.T) {
 	h := parallelHub(t)
 	const count = 60
-	cases.Each(t, count, func(i int) error { return h.Start(t.Context(), fmt.Sprint("old-", i), "Flow", "") })
+	harness.Each(t, count, func(i int) error { return h.Start(t.Context(), fmt.Sprint("old-", i), "Flow", "") })
 	seen := map[string]int{}
 	h.list(func(token string) ([]string, *wrapperspb.StringValue) {
 		page := h.do("QueryInstances", "query{maxInstanceCount:7 continuationToken{value:%q}}", token).(*dt.QueryInstancesResponse)

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/perdure-dev/perdure/bench/cases"
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/worker"
 	"github.com/perdure-dev/perdure/bench/workload"
@@ -20,7 +19,7 @@ func TestF08AStartThatRacesATerminateIsNeverLeftPending(t *testing.T) {
 	h := parallelHub(t)
 	const count = 100
 	id := func(i int) string { return "race-" + strconv.Itoa(i) }
-	cases.Each(t, count, func(i int) error {
+	harness.Each(t, count, func(i int) error {
 		start := func() error { return h.Start(t.Context(), id(i), "Sequence", "") }
 		terminate := func() error {
 			return h.Call(t.Context(), "TerminateInstance", &dt.TerminateRequest{InstanceId: id(i)}, nil)
@@ -38,7 +37,7 @@ func TestF08AStartThatRacesATerminateIsNeverLeftPending(t *testing.T) {
 		return race.Wait()
 	})
 	harness.Work(t, h.Client, workload.NewWorker())
-	cases.Each(t, count, func(i int) error {
+	harness.Each(t, count, func(i int) error {
 		state, err := h.Wait(harness.Deadline(t), id(i))
 		if err == nil && state.GetOrchestrationStatus() != terminated && state.GetOutput().GetValue() != "+++" {
 			return fmt.Errorf("it ended as {%v}", state)

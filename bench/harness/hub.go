@@ -18,12 +18,19 @@ func Dial(t T, hub string, nodes ...*Node) *worker.Client {
 	if access.TLS != nil {
 		options = append(options, grpc.WithTransportCredentials(credentials.NewTLS(access.TLS)))
 	}
-	client, err := worker.Dial(hub, Addrs(nodes...), options...)
-	Check(t, err)
-	t.Cleanup(func() { Check(t, client.Close()) })
+	client := DialAddrs(t, hub, Addrs(nodes...), options...)
 	if access.Token != "" {
 		return client.With("authorization", "Bearer "+access.Token)
 	}
+	return client
+}
+
+// DialAddrs is Dial for any addresses, with no token.
+func DialAddrs(t T, hub string, addrs []string, options ...grpc.DialOption) *worker.Client {
+	t.Helper()
+	client, err := worker.Dial(hub, addrs, options...)
+	Check(t, err)
+	t.Cleanup(func() { Check(t, client.Close()) })
 	return client
 }
 

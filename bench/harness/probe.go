@@ -87,6 +87,11 @@ func (n *Node) Admin() adminv1connect.AdminServiceClient {
 	return adminv1connect.NewAdminServiceClient(n.HTTP(), n.URL())
 }
 
+// PubSubAdmin returns a client of the node's Web PubSub admin service.
+func (n *Node) PubSubAdmin() adminv1connect.PubSubServiceClient {
+	return adminv1connect.NewPubSubServiceClient(n.HTTP(), n.URL())
+}
+
 // Status returns the node's view of its cluster.
 func (n *Node) Status() *adminv1.GetStatusResponse {
 	n.t.Helper()

@@ -1,6 +1,10 @@
 package harness
 
-import "time"
+import (
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
 
 // Patience bounds every wait. It is long because it matters only when something is broken.
 const Patience = 90 * time.Second
@@ -38,4 +42,15 @@ func Check(t T, err error) {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
+}
+
+// Each calls do for 0 to n-1, many at a time, and fails t on the first error.
+func Each(t T, n int, do func(i int) error) {
+	t.Helper()
+	group, ctx := errgroup.WithContext(t.Context())
+	group.SetLimit(128)
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		group.Go(func() error { return do(i) })
+	}
+	Check(t, group.Wait())
 }

@@ -36,12 +36,7 @@ func ceilingRig(t harness.T) *rig {
 	t.Cleanup(func() { _ = cmd.Wait() }) // Its context has killed it.
 	address, err := bufio.NewReader(output).ReadString('\n')
 	harness.Check(t, err)
-	dial := func() *worker.Client {
-		client, err := worker.Dial("default", []string{strings.TrimSpace(address)})
-		harness.Check(t, err)
-		t.Cleanup(func() { harness.Check(t, client.Close()) })
-		return client
-	}
+	dial := func() *worker.Client { return harness.DialAddrs(t, "default", []string{strings.TrimSpace(address)}) }
 	harness.Work(t, dial(), workload.NewWorker())
 	return &rig{t: t, clients: []*worker.Client{dial()}, cpu: func() time.Duration { return harness.CPUOf(cmd.Process.Pid) }}
 }

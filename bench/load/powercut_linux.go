@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/perdure-dev/perdure/bench/cases"
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/workload"
 )
@@ -83,6 +82,6 @@ func cutPower(t harness.T) {
 		_ = os.Remove(canary) // It is most likely gone.
 		node.Start()
 	}
-	cases.Each(t, len(acknowledged), func(i int) error { return workload.AwaitSequence(harness.Deadline(t), client, acknowledged[i]) })
+	harness.Each(t, len(acknowledged), func(i int) error { return workload.AwaitSequence(harness.Deadline(t), client, acknowledged[i]) })
 	report("acknowledged starts", "%d, all of which ended right after %d cuts", len(acknowledged), powerCuts)
 }

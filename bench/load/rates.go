@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/worker"
+	"github.com/perdure-dev/perdure/bench/workload"
 	dt "github.com/perdure-dev/perdure/proto/durabletask"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 )
@@ -38,7 +38,7 @@ type line struct {
 	label     string
 	rate      int
 	instances int
-	arrivals  []time.Time
+	arrivals  workload.Arrivals
 }
 
 // measureRates runs two queues at each rate, all at once: one with its backlog on every shard, one with it on one.
@@ -56,12 +56,7 @@ func measureRates(t harness.T, cluster *harness.Cluster, span time.Duration, kil
 	if kill {
 		nodes = cluster.Except(allocator)
 	}
-	var mu sync.Mutex
-	app := fanOutWorker(func(queue string) {
-		mu.Lock()
-		defer mu.Unlock()
-		lines[queue].arrivals = append(lines[queue].arrivals, time.Now())
-	})
+	app := fanOutWorker(func(queue string) { lines[queue].arrivals.Note() })
 	var stops []func()
 	for _, node := range nodes {
 		stops = append(stops, harness.Work(t, harness.Dial(t, "default", node), app))
@@ -91,12 +86,7 @@ func measureRates(t harness.T, cluster *harness.Cluster, span time.Duration, kil
 
 func measureCapacity(t harness.T) {
 	cluster, l := harness.StartCluster(t, 3), &line{label: "one unit", rate: 2000, instances: 32}
-	var mu sync.Mutex
-	stop := harness.Work(t, harness.Dial(t, "default", cluster.Nodes[0]), fanOutWorker(func(string) {
-		mu.Lock()
-		defer mu.Unlock()
-		l.arrivals = append(l.arrivals, time.Now())
-	}))
+	stop := harness.Work(t, harness.Dial(t, "default", cluster.Nodes[0]), fanOutWorker(func(string) { l.arrivals.Note() }))
 	fillQueues(t, cluster.Nodes[0], map[string]*line{"held": l}, *duration+2*rateWarmUp)
 	_, err := cluster.Nodes[0].CLI("scheduler", "update", "default", "--capacity", "1")
 	harness.Check(t, err)
@@ -158,32 +148,16 @@ func setQueue(t harness.T, node *harness.Node, name string, rate int, paused boo
 // report checks both promises. The second, of 95%, is made only for a run without faults.
 func (l *line) report(t harness.T, began time.Time, span time.Duration, faultless bool) {
 	measured := 0
-	for _, at := range l.arrivals {
+	for _, at := range l.arrivals.Times() {
 		if !at.Before(began) && at.Before(began.Add(span)) {
 			measured++
 		}
 	}
 	achieved := float64(measured) / span.Seconds()
-	count, seconds := worstWindow(l.arrivals, float64(l.rate))
-	bound := float64(l.rate)*(seconds+1) + 1
+	worst := workload.WorstWindow(l.arrivals.Times(), l.rate)
 	label := fmt.Sprintf("%d a second, %s", l.rate, l.label)
-	report(label, "%.2f a second (%.1f%%); worst window %d in %.2f s, bound %.1f", achieved, 100*achieved/float64(l.rate), count, seconds, bound)
-	if float64(count) > bound || (faultless && achieved < 0.95*float64(l.rate)) {
+	report(label, "%.2f a second (%.1f%%); worst window %d in %.2f s, bound %.1f", achieved, 100*achieved/float64(l.rate), worst.Count, worst.Length.Seconds(), worst.Bound)
+	if worst.Excess() > 0 || (faultless && achieved < 0.95*float64(l.rate)) {
 		t.Errorf("%s: a promise was broken", label)
 	}
-}
-
-// worstWindow finds, among all windows of any length, the one that is furthest above a rate.
-func worstWindow(arrivals []time.Time, rate float64) (count int, seconds float64) {
-	first := 0
-	for last := range arrivals {
-		span := arrivals[last].Sub(arrivals[first]).Seconds()
-		if float64(last-first) < rate*span {
-			first, span = last, 0 // What came before only dilutes any window that reaches here.
-		}
-		if n := last - first + 1; float64(n)-rate*span > float64(count)-rate*seconds {
-			count, seconds = n, span
-		}
-	}
-	return count, seconds
 }

@@ -38,7 +38,7 @@ func measureStored(t harness.T) {
 	rateWith := func(instances int) float64 {
 		// These have no activities, so that filling takes minutes.
 		first := count
-		cases.Each(t, instances-first, func(i int) error {
+		harness.Each(t, instances-first, func(i int) error {
 			return inRounds(0, 0)(t.Context(), r.clients[0], fmt.Sprintf("%x-old", uint32(first+i)*2654435761))
 		})
 		result, cpu := r.run(workload.W, *inFlight, *duration)
@@ -74,7 +74,7 @@ func measureWaiting(t harness.T) {
 	node := harness.StartNode(t)
 	client := harness.Dial(t, "default", node)
 	stop := harness.Work(t, client, newShapeWorker())
-	cases.Each(t, *stored, func(i int) error {
+	harness.Each(t, *stored, func(i int) error {
 		return client.Start(t.Context(), fmt.Sprintf("%x", uint32(i)*2654435761), "Sleep", "")
 	})
 	harness.Eventually(t, "every timer to be set", func() error {

@@ -52,26 +52,15 @@ func newShapeWorker() *worker.Worker {
 	return app
 }
 
-func orchestrate(ctx context.Context, client *worker.Client, id, name, input, want string) error {
-	if err := client.Start(ctx, id, name, input); err != nil {
-		return err
-	}
-	output, err := client.Output(ctx, id)
-	if err == nil && output != want {
-		return fmt.Errorf("the output is %q, want %q", output, want)
-	}
-	return err
-}
-
 func inRounds(rounds, width int) workload.Job {
 	return func(ctx context.Context, client *worker.Client, id string) error {
-		return orchestrate(ctx, client, id, "Rounds", fmt.Sprint(rounds, width), strconv.Itoa(rounds*width))
+		return workload.Run(ctx, client, id, "Rounds", fmt.Sprint(rounds, width), strconv.Itoa(rounds*width))
 	}
 }
 
 func counting(entity func(id string) string) workload.Job {
 	return func(ctx context.Context, client *worker.Client, id string) error {
-		return orchestrate(ctx, client, id, "Count", "@counter@"+entity(id), strings.ToUpper(id))
+		return workload.Run(ctx, client, id, "Count", "@counter@"+entity(id), strings.ToUpper(id))
 	}
 }
 

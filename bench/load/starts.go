@@ -17,10 +17,10 @@ import (
 const startsPerUnit = 200
 
 func init() {
-	register("f5", scenario{about: "starts at 85% and then 200% of one capacity unit, over two hubs and three nodes", run: overload})
+	register("f5", scenario{about: "starts at 85% and then 200% of one capacity unit, over two hubs and three nodes", run: measureStarts})
 }
 
-func overload(t harness.T) {
+func measureStarts(t harness.T) {
 	cluster := harness.StartCluster(t, 3)
 	_, err := cluster.Nodes[0].CLI("scheduler", "create", "limited", "--capacity", "1")
 	harness.Check(t, err)

@@ -16,7 +16,6 @@ import (
 
 	"github.com/perdure-dev/perdure/bench/harness"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
-	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 )
 
 // Hub is the hub that clients connect to.
@@ -40,22 +39,23 @@ type Instance struct {
 	manager *harness.Node
 }
 
-// Admin returns a client of a node's Web PubSub admin service.
-func Admin(node *harness.Node) adminv1connect.PubSubServiceClient {
-	return adminv1connect.NewPubSubServiceClient(node.HTTP(), node.URL())
-}
-
 // Create makes an instance with a new name and some Standard units.
 func Create(t harness.T, node *harness.Node, units uint32) *Instance {
 	t.Helper()
 	name := "chat" + strconv.FormatInt(instances.Add(1), 10)
-	_, err := Admin(node).CreatePubSub(t.Context(), &adminv1.CreatePubSubRequest{
+	_, err := node.PubSubAdmin().CreatePubSub(t.Context(), &adminv1.CreatePubSubRequest{
 		Name: name, Edits: []*adminv1.PubSubEdit{{Change: &adminv1.PubSubEdit_Units{Units: units}}},
 	})
 	harness.Check(t, err)
-	keys, err := Admin(node).GetPubSubKeys(t.Context(), &adminv1.GetPubSubKeysRequest{Name: name})
+	instance, err := Find(t, node, name)
 	harness.Check(t, err)
-	return &Instance{Name: name, Key: keys.PrimaryKey, t: t, manager: node}
+	return instance
+}
+
+// Find returns an instance that exists.
+func Find(t harness.T, node *harness.Node, name string) (*Instance, error) {
+	keys, err := node.PubSubAdmin().GetPubSubKeys(t.Context(), &adminv1.GetPubSubKeysRequest{Name: name})
+	return &Instance{Name: name, Key: keys.GetPrimaryKey(), t: t, manager: node}, err
 }
 
 // Endpoint is the instance's address on a node, with no final slash.
@@ -97,7 +97,7 @@ func (i *Instance) Call(node *harness.Node, method, path, contentType string, bo
 // Days returns the instance's usage.
 func (i *Instance) Days() []*adminv1.PubSubUsage {
 	i.t.Helper()
-	usage, err := Admin(i.manager).GetPubSubUsage(i.t.Context(), &adminv1.GetPubSubUsageRequest{Name: i.Name})
+	usage, err := i.manager.PubSubAdmin().GetPubSubUsage(i.t.Context(), &adminv1.GetPubSubUsageRequest{Name: i.Name})
 	harness.Check(i.t, err)
 	return usage.Days
 }

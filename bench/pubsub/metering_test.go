@@ -134,7 +134,7 @@ func TestW1AndW3_TheLastOfAThousandSlotsCanBeHadThroughAnyNode(t *testing.T) {
 }
 
 func (i *Instance) show() *adminv1.PubSub {
-	found, err := Admin(i.manager).GetPubSub(i.t.Context(), &adminv1.GetPubSubRequest{Name: i.Name})
+	found, err := i.manager.PubSubAdmin().GetPubSub(i.t.Context(), &adminv1.GetPubSubRequest{Name: i.Name})
 	harness.Check(i.t, err)
 	return found.Instance
 }
@@ -174,7 +174,7 @@ func TestW11_OutsideRecordsAreBilledOnceAtEditedPrices(t *testing.T) {
 	expectWords(t, instance.cli("pubsub prices set premium_p2 --million-messages 0.25"), "Premium_P2  2         0.25")
 	record := &adminv1.UsageRecord{Id: "gateway/1", Replica: "MAR-1", Time: timestamppb.New(time.Date(2025, 2, 3, 23, 59, 59, 0, time.UTC)), OutboundBytes: 3_000_000 * 2048}
 	report := func(node *harness.Node) (*adminv1.RecordPubSubUsageResponse, error) {
-		return Admin(node).RecordPubSubUsage(t.Context(), &adminv1.RecordPubSubUsageRequest{Name: instance.Name, Records: []*adminv1.UsageRecord{record}})
+		return node.PubSubAdmin().RecordPubSubUsage(t.Context(), &adminv1.RecordPubSubUsageRequest{Name: instance.Name, Records: []*adminv1.UsageRecord{record}})
 	}
 	for n, node := range nodes {
 		receipt, err := report(node)
@@ -204,7 +204,7 @@ func TestAFreeInstanceHas20ConnectionsAndStopsAtItsQuota(t *testing.T) {
 	}
 	_, status := TryDial(t, nodes[2], instance.URL(nodes[2], nil), Simple)
 	expect(t, "connection 21", status, http.StatusTooManyRequests)
-	_, err := Admin(nodes[0]).RecordPubSubUsage(t.Context(), &adminv1.RecordPubSubUsageRequest{
+	_, err := nodes[0].PubSubAdmin().RecordPubSubUsage(t.Context(), &adminv1.RecordPubSubUsageRequest{
 		Name: instance.Name, Records: []*adminv1.UsageRecord{{Id: "all", Time: timestamppb.Now(), OutboundBytes: 20_000 * 2048}},
 	})
 	harness.Check(t, err)

@@ -37,10 +37,15 @@ func sequence(o *worker.Orchestration) (value string, err error) {
 
 // W is three activities in sequence. Any error from the server fails it.
 func W(ctx context.Context, client *worker.Client, id string) error {
-	if err := client.Start(ctx, id, "Sequence", id); err != nil {
+	return Run(ctx, client, id, "Sequence", id, id+"+++")
+}
+
+// Run starts an orchestration and checks its output. Any error from the server fails it.
+func Run(ctx context.Context, client *worker.Client, id, name, input, want string) error {
+	if err := client.Start(ctx, id, name, input); err != nil {
 		return err
 	}
-	return AwaitSequence(ctx, client, id)
+	return expect(ctx, client, id, want)
 }
 
 // PatientW is W for a client whose own node may be down: it repeats a call that meets an outage.
