@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -107,6 +108,59 @@ func (c frailCluster) isolate(node *harness.Node) (heal func()) {
 		cuts = append(cuts, proxy.Rule{From: a, To: b, Traffic: proxy.Peer}, proxy.Rule{From: b, To: a, Traffic: proxy.Peer})
 	}
 	return c.network.Impose(cuts...)
+}
+
+// The message waits in the socket of a node that is stopped, while its sender loses the link and answers.
+func TestAMessageThatWasGivenUpIsNeverDelivered(t *testing.T) {
+	t.Parallel()
+	cluster := startFrailCluster(t)
+	sender, stalled, bystander := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
+	instance := Create(t, sender, 1)
+	c, witness := instance.Dial(stalled, JSON, nil), instance.Dial(bystander, JSON, nil)
+	instance.post(sender, "", "before")
+	expect(t, "the first message", c.text()+" "+witness.text(), "before before")
+
+	stalled.Signal(syscall.SIGSTOP)
+	awaitStopped(t, stalled)
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		if status, body, err := instance.Call(sender, "POST", "/:send", "text/plain", []byte("given up")); status != http.StatusAccepted {
+			t.Errorf("the send failed: %d %s %v", status, body, err)
+		}
+	})
+	expect(t, "the other node's message", witness.text(), "given up")
+	cluster.network.Reset(cluster.hosts[stalled])
+	sending.Wait()
+	stalled.Signal(syscall.SIGCONT)
+
+	// Sends are lost until the link is back, so they are repeated.
+	var next string
+	var heard atomic.Bool
+	sending.Go(func() {
+		_, message, _ := c.TryRead() // No message fails the check below.
+		next = string(message)
+		heard.Store(true)
+	})
+	awaitEqual(t, "a message to arrive", func() bool {
+		instance.post(sender, "", "after")
+		return heard.Load()
+	}, true)
+	if sending.Wait(); !strings.Contains(next, `"after"`) {
+		t.Errorf("the next message is %s", next)
+	}
+}
+
+// awaitStopped waits until every thread of a node has taken its SIGSTOP.
+func awaitStopped(t *testing.T, node *harness.Node) {
+	harness.Eventually(t, node.Name+" to stop", func() error {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", node.Pid()))
+		for _, thread := range threads {
+			if status, _ := os.ReadFile(thread); !strings.Contains(string(status), "(stopped)") {
+				return errors.New("a thread is running")
+			}
+		}
+		return err
+	})
 }
 
 // The steps share a cluster, and each leaves it whole.

@@ -2,8 +2,9 @@
 //
 // A connection stays on the node that accepted it. A message crosses once to each node that may want it, on an
 // ordered stream, and counts as sent when every such node has queued it for its receivers. So messages that
-// are sent one after another arrive in that order. A node that could not be reached is told what it missed
-// before it gets anything more, and closes the connections that were promised every message.
+// are sent one after another arrive in that order. A message that could not be confirmed is lost, and never late.
+// A node that could not be reached is told what it missed before it gets anything more, and closes the connections
+// that were promised every message.
 package broker
 
 import (
@@ -51,6 +52,7 @@ type Broker struct {
 	logger  *slog.Logger
 	command *peer.Method[*peerv1.ConnectionCommand, *peerv1.CommandOutcome]
 	sync    *peer.Method[*emptypb.Empty, *emptypb.Empty]
+	permits *peer.Method[*peerv1.PermitRequest, *peerv1.Permit]
 	mesh    mesh
 	posted  postbox
 	local   registry
@@ -63,6 +65,7 @@ func New(network *peer.Network, known *catalog.Catalog, logger *slog.Logger) *Br
 	b.mesh.started, b.mesh.hailed = make(chan struct{}), make(chan hail)
 	b.posted.queue = make(chan *peerv1.Publication, maxPosted)
 	b.command = peer.NewMethod(network, "broker.command", b.obey)
+	b.permits = peer.NewMethod(network, "broker.permit", b.grantPermit)
 	b.sync = peer.NewMethod(network, "broker.sync", func(ctx context.Context, _ string, none *emptypb.Empty) (*emptypb.Empty, error) {
 		_, err := known.Sync(ctx)
 		return none, err
@@ -144,11 +147,5 @@ func (b *Broker) sendPosted(ctx context.Context) {
 // Announce waits until the nodes that can be reached have the latest catalog, so that a change of
 // keys or settings is in force everywhere when its caller hears of it.
 func (b *Broker) Announce(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	var tasks sync.WaitGroup
-	for _, node := range b.reachable(&peerv1.Audience{}) {
-		tasks.Go(func() { _, _ = b.sync.Call(ctx, node, &emptypb.Empty{}) }) // A silent node catches up by itself.
-	}
-	tasks.Wait()
+	b.sync.Poll(ctx, b.reachable(&peerv1.Audience{}), syncTimeout, &emptypb.Empty{}) // A silent node catches up by itself.
 }

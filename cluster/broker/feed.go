@@ -6,6 +6,8 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/perdure-dev/perdure/actors/odata"
 	"github.com/perdure-dev/perdure/cluster/peer"
@@ -23,7 +25,13 @@ const (
 // That node sends everything but the topics that were declined. So a join costs a round trip only if it makes
 // a declined topic wanted, and no node has to know all the groups of the cluster.
 type feed struct {
-	stream *peer.Stream
+	node     string
+	stream   *peer.Stream
+	streamID uint64
+
+	permitEnd atomic.Pointer[time.Time]
+	// delivering is held from the check of the permit until the publication is queued.
+	delivering sync.Mutex
 
 	mu            sync.Mutex
 	changed       sync.Cond
@@ -33,13 +41,15 @@ type feed struct {
 }
 
 func (b *Broker) serveFeed(ctx context.Context, from string, conn net.Conn) {
-	f := &feed{stream: peer.NewStream(conn), declined: map[uint64]struct{}{}}
+	f := &feed{node: from, stream: peer.NewStream(conn), declined: map[uint64]struct{}{}}
 	f.changed.L = &f.mu
 	defer f.stream.Close()
 	opening := new(peerv1.RelayFrame)
 	if f.stream.Receive(opening) != nil || !b.expect(ctx, from) {
 		return
 	}
+	f.streamID = opening.Stream
+	f.permitEnd.Store(new(time.Time))
 	b.local.attach(f)
 	defer b.local.detach(f)
 	b.local.missed(opening.Gaps)
@@ -49,8 +59,11 @@ func (b *Broker) serveFeed(ctx context.Context, from string, conn net.Conn) {
 			return
 		}
 		if p := frame.Publication; p != nil {
-			if filter, err := odata.Parse(p.GetAudience().GetFilter()); err == nil {
-				b.local.deliver(p, filter, f)
+			filter, err := odata.Parse(p.GetAudience().GetFilter())
+			for err == nil && !b.local.deliver(p, filter, f) {
+				if !b.renewPermit(ctx, f) {
+					return
+				}
 			}
 			reply = &peerv1.RelayReply{Confirmed: true}
 		} else {

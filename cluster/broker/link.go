@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"maps"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -27,6 +28,10 @@ type link struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	stream  *peer.Stream // Nil while the link is down.
+	// streamID is random, so that no permit is given for a stream from before a restart.
+	streamID uint64
+	// The permits for this stream, and for those before it, last until these times.
+	permitEnd, formerPermitEnd time.Time
 	// expected is the time until which the link counts as about to open.
 	expected time.Time
 	// declined holds the topics that the node does not want, and when a message was last held back for that reason.
@@ -103,8 +108,8 @@ func (l *link) lose(digest uint64, at time.Time) {
 	}
 }
 
-// finishOldest ends the wait for the oldest unconfirmed publication.
-func (l *link) finishOldest() {
+// confirmOldest ends the wait for the oldest unconfirmed publication.
+func (l *link) confirmOldest() {
 	oldest := l.unconfirmed[0]
 	l.unconfirmed, l.unconfirmedBytes = l.unconfirmed[1:], l.unconfirmedBytes-oldest.bytes
 	if oldest.confirmed != nil {
@@ -118,10 +123,7 @@ func (l *link) run(ctx context.Context, network *peer.Network) {
 		if conn, err := network.Dial(ctx, l.node, relayService); err == nil {
 			l.serve(ctx, peer.NewStream(conn))
 		}
-		select {
-		case <-time.After(redialPause):
-		case <-ctx.Done():
-		}
+		pause(ctx, redialPause)
 	}
 }
 
@@ -130,7 +132,8 @@ func (l *link) serve(ctx context.Context, stream *peer.Stream) {
 	defer context.AfterFunc(ctx, stream.Close)()
 	var reported map[uint64]time.Time
 	l.update(func() {
-		opening := &peerv1.RelayFrame{Gaps: map[uint64]int64{}}
+		l.streamID = rand.Uint64()
+		opening := &peerv1.RelayFrame{Stream: l.streamID, Gaps: map[uint64]int64{}}
 		for digest, at := range l.gaps {
 			opening.Gaps[digest] = time.Since(at).Milliseconds()
 		}
@@ -141,7 +144,7 @@ func (l *link) serve(ctx context.Context, stream *peer.Stream) {
 		l.update(func() {
 			switch {
 			case reply.Confirmed:
-				l.finishOldest()
+				l.confirmOldest()
 			case reply.Unwanted != 0:
 				l.declined[reply.Unwanted] = time.Time{}
 			case reply.Wanted != 0:
@@ -154,10 +157,12 @@ func (l *link) serve(ctx context.Context, stream *peer.Stream) {
 		})
 	}
 	l.update(func() {
-		for len(l.unconfirmed) > 0 {
-			l.lose(l.unconfirmed[0].digest, time.Now())
-			l.finishOldest()
+		for _, lost := range l.unconfirmed {
+			if l.lose(lost.digest, time.Now()); lost.confirmed != nil {
+				time.AfterFunc(time.Until(l.permitEnd), lost.confirmed.Done)
+			}
 		}
+		l.unconfirmed, l.unconfirmedBytes, l.formerPermitEnd = nil, 0, l.permitEnd
 		for digest, heldBack := range l.declined {
 			l.lose(digest, heldBack) // The node may have asked for it again, unheard.
 		}

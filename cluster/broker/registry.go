@@ -199,15 +199,25 @@ func (r *registry) each(a *peerv1.Audience, filter odata.Filter, visit func(*Mem
 	}
 }
 
-// deliver queues a publication for its receivers here. If it came on a feed and nobody listens, the feed is told.
-func (r *registry) deliver(p *peerv1.Publication, filter odata.Filter, source *feed) {
+// deliver queues a publication for its receivers here, unless it came on a feed whose permit has run out.
+// If nobody listens, the feed is told.
+func (r *registry) deliver(p *peerv1.Publication, filter odata.Filter, source *feed) (delivered bool) {
 	message := NewMessage(p)
 	r.mu.RLock()
 	defer r.mu.RUnlock()
+	r.awaitStragglers()
+	if source != nil {
+		source.delivering.Lock()
+		defer source.delivering.Unlock()
+		if !source.permitted() {
+			return false
+		}
+	}
 	r.each(p.Audience, filter, func(m *Member) { m.Sink.Deliver(message) })
 	if t := topicOf(p.Audience); source != nil && t.kind != connectionTopic && r.topics[t] == nil {
 		source.decline(t.digest())
 	}
+	return true
 }
 
 // missed tells the connections that were already listening when a message was lost. The digest zero stands for every topic.

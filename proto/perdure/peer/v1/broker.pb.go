@@ -323,14 +323,15 @@ func (x *Publication) GetMetadata() map[string]string {
 	return nil
 }
 
-// RelayFrame goes from the node that dialled. The first on a stream has only gaps.
+// RelayFrame goes from the node that dialled. The first on a stream has only gaps and the stream's id.
 type RelayFrame struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Publication *Publication           `protobuf:"bytes,1,opt,name=publication,proto3" json:"publication,omitempty"`
 	// For each topic that the sender could not relay, how many milliseconds ago that last happened.
 	Gaps map[uint64]int64 `protobuf:"bytes,2,rep,name=gaps,proto3" json:"gaps,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The sender has acted on one more RelayReply.wanted.
-	Heeded        bool `protobuf:"varint,3,opt,name=heeded,proto3" json:"heeded,omitempty"`
+	Heeded        bool   `protobuf:"varint,3,opt,name=heeded,proto3" json:"heeded,omitempty"`
+	Stream        uint64 `protobuf:"fixed64,4,opt,name=stream,proto3" json:"stream,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -384,6 +385,13 @@ func (x *RelayFrame) GetHeeded() bool {
 		return x.Heeded
 	}
 	return false
+}
+
+func (x *RelayFrame) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
 }
 
 // RelayReply has one field set, but for the answer to the first frame, which is empty.
@@ -449,6 +457,96 @@ func (x *RelayReply) GetWanted() uint64 {
 	return 0
 }
 
+// PermitRequest asks the sender of a stream whether its publications may still be delivered.
+type PermitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        uint64                 `protobuf:"fixed64,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PermitRequest) Reset() {
+	*x = PermitRequest{}
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PermitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PermitRequest) ProtoMessage() {}
+
+func (x *PermitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PermitRequest.ProtoReflect.Descriptor instead.
+func (*PermitRequest) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PermitRequest) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
+}
+
+// Permit lasts a short time from when it was asked for.
+type Permit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Granted       bool                   `protobuf:"varint,1,opt,name=granted,proto3" json:"granted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Permit) Reset() {
+	*x = Permit{}
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Permit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Permit) ProtoMessage() {}
+
+func (x *Permit) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Permit.ProtoReflect.Descriptor instead.
+func (*Permit) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Permit) GetGranted() bool {
+	if x != nil {
+		return x.Granted
+	}
+	return false
+}
+
 // ConnectionCommand acts on an audience's connections on one node.
 type ConnectionCommand struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -469,7 +567,7 @@ type ConnectionCommand struct {
 
 func (x *ConnectionCommand) Reset() {
 	*x = ConnectionCommand{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +579,7 @@ func (x *ConnectionCommand) String() string {
 func (*ConnectionCommand) ProtoMessage() {}
 
 func (x *ConnectionCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +592,7 @@ func (x *ConnectionCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectionCommand.ProtoReflect.Descriptor instead.
 func (*ConnectionCommand) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{4}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ConnectionCommand) GetAudience() *Audience {
@@ -564,7 +662,7 @@ type CommandOutcome struct {
 
 func (x *CommandOutcome) Reset() {
 	*x = CommandOutcome{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +674,7 @@ func (x *CommandOutcome) String() string {
 func (*CommandOutcome) ProtoMessage() {}
 
 func (x *CommandOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +687,7 @@ func (x *CommandOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandOutcome.ProtoReflect.Descriptor instead.
 func (*CommandOutcome) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{5}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CommandOutcome) GetFound() bool {
@@ -616,7 +714,7 @@ type ListedConnection struct {
 
 func (x *ListedConnection) Reset() {
 	*x = ListedConnection{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +726,7 @@ func (x *ListedConnection) String() string {
 func (*ListedConnection) ProtoMessage() {}
 
 func (x *ListedConnection) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +739,7 @@ func (x *ListedConnection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListedConnection.ProtoReflect.Descriptor instead.
 func (*ListedConnection) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{6}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListedConnection) GetId() string {
@@ -671,7 +769,7 @@ type Recovery struct {
 
 func (x *Recovery) Reset() {
 	*x = Recovery{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +781,7 @@ func (x *Recovery) String() string {
 func (*Recovery) ProtoMessage() {}
 
 func (x *Recovery) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +794,7 @@ func (x *Recovery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recovery.ProtoReflect.Descriptor instead.
 func (*Recovery) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{7}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Recovery) GetInstance() uint64 {
@@ -737,7 +835,7 @@ type RecoveryAnswer struct {
 
 func (x *RecoveryAnswer) Reset() {
 	*x = RecoveryAnswer{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +847,7 @@ func (x *RecoveryAnswer) String() string {
 func (*RecoveryAnswer) ProtoMessage() {}
 
 func (x *RecoveryAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +860,7 @@ func (x *RecoveryAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoveryAnswer.ProtoReflect.Descriptor instead.
 func (*RecoveryAnswer) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{8}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RecoveryAnswer) GetSubprotocol() string {
@@ -797,12 +895,13 @@ const file_perdure_peer_v1_broker_proto_rawDesc = "" +
 	"\bmetadata\x18\x06 \x03(\v2*.perdure.peer.v1.Publication.MetadataEntryR\bmetadata\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd8\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x01\n" +
 	"\n" +
 	"RelayFrame\x12>\n" +
 	"\vpublication\x18\x01 \x01(\v2\x1c.perdure.peer.v1.PublicationR\vpublication\x129\n" +
 	"\x04gaps\x18\x02 \x03(\v2%.perdure.peer.v1.RelayFrame.GapsEntryR\x04gaps\x12\x16\n" +
-	"\x06heeded\x18\x03 \x01(\bR\x06heeded\x1a7\n" +
+	"\x06heeded\x18\x03 \x01(\bR\x06heeded\x12\x16\n" +
+	"\x06stream\x18\x04 \x01(\x06R\x06stream\x1a7\n" +
 	"\tGapsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"^\n" +
@@ -810,7 +909,11 @@ const file_perdure_peer_v1_broker_proto_rawDesc = "" +
 	"RelayReply\x12\x1c\n" +
 	"\tconfirmed\x18\x01 \x01(\bR\tconfirmed\x12\x1a\n" +
 	"\bunwanted\x18\x02 \x01(\x06R\bunwanted\x12\x16\n" +
-	"\x06wanted\x18\x03 \x01(\x06R\x06wanted\"\x89\x02\n" +
+	"\x06wanted\x18\x03 \x01(\x06R\x06wanted\"'\n" +
+	"\rPermitRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\x06R\x06stream\"\"\n" +
+	"\x06Permit\x12\x18\n" +
+	"\agranted\x18\x01 \x01(\bR\agranted\"\x89\x02\n" +
 	"\x11ConnectionCommand\x125\n" +
 	"\baudience\x18\x01 \x01(\v2\x19.perdure.peer.v1.AudienceR\baudience\x12)\n" +
 	"\x04verb\x18\x02 \x01(\x0e2\x15.perdure.peer.v1.VerbR\x04verb\x12\x16\n" +
@@ -871,7 +974,7 @@ func file_perdure_peer_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_peer_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_perdure_peer_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_perdure_peer_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_perdure_peer_v1_broker_proto_goTypes = []any{
 	(DataType)(0),             // 0: perdure.peer.v1.DataType
 	(Verb)(0),                 // 1: perdure.peer.v1.Verb
@@ -879,23 +982,25 @@ var file_perdure_peer_v1_broker_proto_goTypes = []any{
 	(*Publication)(nil),       // 3: perdure.peer.v1.Publication
 	(*RelayFrame)(nil),        // 4: perdure.peer.v1.RelayFrame
 	(*RelayReply)(nil),        // 5: perdure.peer.v1.RelayReply
-	(*ConnectionCommand)(nil), // 6: perdure.peer.v1.ConnectionCommand
-	(*CommandOutcome)(nil),    // 7: perdure.peer.v1.CommandOutcome
-	(*ListedConnection)(nil),  // 8: perdure.peer.v1.ListedConnection
-	(*Recovery)(nil),          // 9: perdure.peer.v1.Recovery
-	(*RecoveryAnswer)(nil),    // 10: perdure.peer.v1.RecoveryAnswer
-	nil,                       // 11: perdure.peer.v1.Publication.MetadataEntry
-	nil,                       // 12: perdure.peer.v1.RelayFrame.GapsEntry
+	(*PermitRequest)(nil),     // 6: perdure.peer.v1.PermitRequest
+	(*Permit)(nil),            // 7: perdure.peer.v1.Permit
+	(*ConnectionCommand)(nil), // 8: perdure.peer.v1.ConnectionCommand
+	(*CommandOutcome)(nil),    // 9: perdure.peer.v1.CommandOutcome
+	(*ListedConnection)(nil),  // 10: perdure.peer.v1.ListedConnection
+	(*Recovery)(nil),          // 11: perdure.peer.v1.Recovery
+	(*RecoveryAnswer)(nil),    // 12: perdure.peer.v1.RecoveryAnswer
+	nil,                       // 13: perdure.peer.v1.Publication.MetadataEntry
+	nil,                       // 14: perdure.peer.v1.RelayFrame.GapsEntry
 }
 var file_perdure_peer_v1_broker_proto_depIdxs = []int32{
 	2,  // 0: perdure.peer.v1.Publication.audience:type_name -> perdure.peer.v1.Audience
 	0,  // 1: perdure.peer.v1.Publication.data_type:type_name -> perdure.peer.v1.DataType
-	11, // 2: perdure.peer.v1.Publication.metadata:type_name -> perdure.peer.v1.Publication.MetadataEntry
+	13, // 2: perdure.peer.v1.Publication.metadata:type_name -> perdure.peer.v1.Publication.MetadataEntry
 	3,  // 3: perdure.peer.v1.RelayFrame.publication:type_name -> perdure.peer.v1.Publication
-	12, // 4: perdure.peer.v1.RelayFrame.gaps:type_name -> perdure.peer.v1.RelayFrame.GapsEntry
+	14, // 4: perdure.peer.v1.RelayFrame.gaps:type_name -> perdure.peer.v1.RelayFrame.GapsEntry
 	2,  // 5: perdure.peer.v1.ConnectionCommand.audience:type_name -> perdure.peer.v1.Audience
 	1,  // 6: perdure.peer.v1.ConnectionCommand.verb:type_name -> perdure.peer.v1.Verb
-	8,  // 7: perdure.peer.v1.CommandOutcome.connections:type_name -> perdure.peer.v1.ListedConnection
+	10, // 7: perdure.peer.v1.CommandOutcome.connections:type_name -> perdure.peer.v1.ListedConnection
 	8,  // [8:8] is the sub-list for method output_type
 	8,  // [8:8] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
@@ -914,7 +1019,7 @@ func file_perdure_peer_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_broker_proto_rawDesc), len(file_perdure_peer_v1_broker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,81 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+)
+
+// A stream that its sender has given up may still hold messages, which a stalled node would deliver behind later ones.
+// So a feed delivers only under a short permit from its sender. The sender gives none for a stream that has ended,
+// and lets the last run out before it answers the sends that were under way, or gives one for the next stream.
+const (
+	permitLife = 2 * time.Second
+	// permitMargin allows for clocks that run at different rates.
+	permitMargin   = 50 * time.Millisecond
+	permitPatience = 4 * time.Second
+)
+
+func (b *Broker) grantPermit(ctx context.Context, from string, req *peerv1.PermitRequest) (*peerv1.Permit, error) {
+	links := b.linksFor(&peerv1.Audience{})
+	i := slices.IndexFunc(links, func(l *link) bool { return l.node == from })
+	return &peerv1.Permit{Granted: i >= 0 && links[i].permit(ctx, req.Stream)}, nil
+}
+
+func (l *link) permit(ctx context.Context, stream uint64) (granted bool) {
+	for {
+		l.mu.Lock()
+		current, wait := l.stream != nil && l.streamID == stream, time.Until(l.formerPermitEnd)
+		if current && wait <= 0 {
+			l.permitEnd = time.Now().Add(permitLife + permitMargin)
+		}
+		l.mu.Unlock()
+		if !current || wait <= 0 {
+			return current
+		}
+		if !pause(ctx, wait) {
+			return false
+		}
+	}
+}
+
+// renewPermit reports whether a feed has been given a new permit.
+func (b *Broker) renewPermit(ctx context.Context, f *feed) bool {
+	ctx, cancel := context.WithTimeout(ctx, permitPatience)
+	defer cancel()
+	for {
+		end := time.Now().Add(permitLife)
+		permit, err := b.permits.Call(ctx, f.node, &peerv1.PermitRequest{Stream: f.streamID})
+		if permit.GetGranted() && time.Now().Before(end) {
+			f.permitEnd.Store(&end)
+			return true
+		}
+		if err == nil && !permit.Granted || !pause(ctx, redialPause) {
+			return false
+		}
+	}
+}
+
+func (f *feed) permitted() bool { return time.Now().Before(*f.permitEnd.Load()) }
+
+// awaitStragglers waits for deliveries that have outlasted their permits, since their senders may have been answered.
+func (r *registry) awaitStragglers() {
+	for f := range r.feeds {
+		if !f.permitted() {
+			f.delivering.Lock()
+			f.delivering.Unlock() //nolint:gocritic,staticcheck // Only the wait is wanted.
+		}
+	}
+}
+
+// pause reports whether ctx outlasted the time.
+func pause(ctx context.Context, span time.Duration) bool {
+	select {
+	case <-time.After(span):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
