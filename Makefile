@@ -3,7 +3,7 @@
 GO := CGO_ENABLED=0 go
 COMPOSE := docker compose --file deploy/compose.yaml
 
-.PHONY: help run build test demo bench chaos interop generate check-generated
+.PHONY: help run build test demo bench chaos fuzz interop generate check-generated
 .PHONY: lint lint-go lint-proto lint-js tool-versions image cluster cluster-down test-compose dist test-dist
 
 help: ## List the targets
@@ -30,6 +30,13 @@ bin/peers: $(wildcard bench/peers/*.go bench/peers/go.mod bench/peers/package.js
 
 chaos: ## Run clusters through seeded faults and check the guarantees (Linux)
 	$(GO) run ./bench/chaos $(ARGS)
+
+FUZZTIME ?= 10m
+
+fuzz: ## Run each fuzz target whose name has FUZZ in it, for FUZZTIME
+	@git grep -oE '^func Fuzz\w*$(FUZZ)\w*' | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; $(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	done
 
 NODE_MODULES := bench/interop/node_modules/.package-lock.json
 
