@@ -83,6 +83,8 @@ check-generated: $(BUF) $(PLUGINS)
 
 lint: lint-proto check-generated lint-js lint-go ## Run every linter, and check that generated code is current
 
+# The linter's cache names files by their paths, so one that two checkouts share reports on the wrong files.
+lint-go: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 lint-go: $(GOLANGCI_LINT)
 	$(GO) vet ./...
 	$(GO) vet -tags chaos ./cluster/sabotage

@@ -65,7 +65,7 @@ func (r *registry) awaitStragglers() {
 	for f := range r.feeds {
 		if !f.permitted() {
 			f.delivering.Lock()
-			f.delivering.Unlock() //nolint:gocritic,staticcheck // Only the wait is wanted.
+			f.delivering.Unlock() //nolint:staticcheck // Only the wait is wanted.
 		}
 	}
 }
