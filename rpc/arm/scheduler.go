@@ -102,10 +102,7 @@ func (r *request) readScheduler() (*adminv1.SetSchedulerRequest, error) {
 		change.Tags = &adminv1.SetSchedulerRequest_Tags{Tags: tags.texts()}
 	}
 	if allowlist.present {
-		change.Allowlist = new(adminv1.Allowlist)
-		for _, entry := range allowlist.required().items() {
-			change.Allowlist.Entries = append(change.Allowlist.Entries, entry.text())
-		}
+		change.Allowlist = &adminv1.Allowlist{Entries: allowlist.required().textList()}
 	}
 	if name := sku.get("name"); name.set() && !strings.EqualFold(name.text(), "Dedicated") {
 		name.fail("must be Dedicated, the one SKU that Perdure has")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/perdure-dev/perdure/actors/orchestration"
 	dt "github.com/perdure-dev/perdure/proto/durabletask"
 )
 
@@ -82,7 +83,7 @@ const statusPrefix = "ORCHESTRATION_STATUS_"
 var statusNames = []string{"pending", "running", "suspended", "completed", "failed", "terminated", "canceled"}
 
 func showStatus(status dt.OrchestrationStatus) string {
-	return strings.ToLower(strings.TrimPrefix(status.String(), statusPrefix))
+	return strings.ToLower(orchestration.StatusName(status))
 }
 
 func parseStatus(name string) (dt.OrchestrationStatus, error) {
