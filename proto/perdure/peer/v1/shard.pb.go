@@ -1690,323 +1690,6 @@ func (x *Delivery) GetEnvelopes() []*v1.Envelope {
 	return nil
 }
 
-type Inspect struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Inspect) Reset() {
-	*x = Inspect{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Inspect) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Inspect) ProtoMessage() {}
-
-func (x *Inspect) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Inspect.ProtoReflect.Descriptor instead.
-func (*Inspect) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{16}
-}
-
-// What an actor is waiting for, as far as its shard can tell.
-type Inspection struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Without payloads.
-	Actor *v1.Actor          `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
-	Work  []*Inspection_Work `protobuf:"bytes,2,rep,name=work,proto3" json:"work,omitempty"`
-	// The timers, children, entity calls and lock requests that have no answer, without payloads.
-	Awaited []*durabletask.HistoryEvent `protobuf:"bytes,3,rep,name=awaited,proto3" json:"awaited,omitempty"`
-	// The first events of an orchestration's inbox, with their payloads cut short.
-	Untaken []*durabletask.HistoryEvent `protobuf:"bytes,10,rep,name=untaken,proto3" json:"untaken,omitempty"`
-	// The suspension that is in force.
-	Suspension    *durabletask.HistoryEvent `protobuf:"bytes,11,opt,name=suspension,proto3" json:"suspension,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Inspection) Reset() {
-	*x = Inspection{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Inspection) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Inspection) ProtoMessage() {}
-
-func (x *Inspection) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
-func (*Inspection) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *Inspection) GetActor() *v1.Actor {
-	if x != nil {
-		return x.Actor
-	}
-	return nil
-}
-
-func (x *Inspection) GetWork() []*Inspection_Work {
-	if x != nil {
-		return x.Work
-	}
-	return nil
-}
-
-func (x *Inspection) GetAwaited() []*durabletask.HistoryEvent {
-	if x != nil {
-		return x.Awaited
-	}
-	return nil
-}
-
-func (x *Inspection) GetUntaken() []*durabletask.HistoryEvent {
-	if x != nil {
-		return x.Untaken
-	}
-	return nil
-}
-
-func (x *Inspection) GetSuspension() *durabletask.HistoryEvent {
-	if x != nil {
-		return x.Suspension
-	}
-	return nil
-}
-
-// Confirms that the shard can commit, and reports on its hubs.
-type Survey struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Survey) Reset() {
-	*x = Survey{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[18]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Survey) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Survey) ProtoMessage() {}
-
-func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[18]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
-func (*Survey) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{18}
-}
-
-type HubSurvey struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Hub           uint64                 `protobuf:"varint,1,opt,name=hub,proto3" json:"hub,omitempty"`
-	Bytes         uint64                 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Backlogs      []*Backlog             `protobuf:"bytes,3,rep,name=backlogs,proto3" json:"backlogs,omitempty"`
-	UnknownQueues []*v1.UnknownQueue     `protobuf:"bytes,4,rep,name=unknown_queues,json=unknownQueues,proto3" json:"unknown_queues,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *HubSurvey) Reset() {
-	*x = HubSurvey{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *HubSurvey) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*HubSurvey) ProtoMessage() {}
-
-func (x *HubSurvey) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use HubSurvey.ProtoReflect.Descriptor instead.
-func (*HubSurvey) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *HubSurvey) GetHub() uint64 {
-	if x != nil {
-		return x.Hub
-	}
-	return 0
-}
-
-func (x *HubSurvey) GetBytes() uint64 {
-	if x != nil {
-		return x.Bytes
-	}
-	return 0
-}
-
-func (x *HubSurvey) GetBacklogs() []*Backlog {
-	if x != nil {
-		return x.Backlogs
-	}
-	return nil
-}
-
-func (x *HubSurvey) GetUnknownQueues() []*v1.UnknownQueue {
-	if x != nil {
-		return x.UnknownQueues
-	}
-	return nil
-}
-
-type Backlog struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Route   *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
-	Waiting uint64                 `protobuf:"varint,2,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	Leased  uint64                 `protobuf:"varint,3,opt,name=leased,proto3" json:"leased,omitempty"`
-	// When the first of those that wait became ready.
-	Oldest int64 `protobuf:"varint,4,opt,name=oldest,proto3" json:"oldest,omitempty"`
-	// How many of those that wait are in back-off, and so not ready.
-	BackingOff uint64 `protobuf:"varint,5,opt,name=backing_off,json=backingOff,proto3" json:"backing_off,omitempty"`
-	HeldBy     Limit  `protobuf:"varint,6,opt,name=held_by,json=heldBy,proto3,enum=perdure.peer.v1.Limit" json:"held_by,omitempty"`
-	// How many of the leased have timed out or been dropped.
-	Unawaited     uint64 `protobuf:"varint,7,opt,name=unawaited,proto3" json:"unawaited,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Backlog) Reset() {
-	*x = Backlog{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Backlog) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Backlog) ProtoMessage() {}
-
-func (x *Backlog) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Backlog.ProtoReflect.Descriptor instead.
-func (*Backlog) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *Backlog) GetRoute() *v1.Route {
-	if x != nil {
-		return x.Route
-	}
-	return nil
-}
-
-func (x *Backlog) GetWaiting() uint64 {
-	if x != nil {
-		return x.Waiting
-	}
-	return 0
-}
-
-func (x *Backlog) GetLeased() uint64 {
-	if x != nil {
-		return x.Leased
-	}
-	return 0
-}
-
-func (x *Backlog) GetOldest() int64 {
-	if x != nil {
-		return x.Oldest
-	}
-	return 0
-}
-
-func (x *Backlog) GetBackingOff() uint64 {
-	if x != nil {
-		return x.BackingOff
-	}
-	return 0
-}
-
-func (x *Backlog) GetHeldBy() Limit {
-	if x != nil {
-		return x.HeldBy
-	}
-	return Limit_LIMIT_UNSPECIFIED
-}
-
-func (x *Backlog) GetUnawaited() uint64 {
-	if x != nil {
-		return x.Unawaited
-	}
-	return 0
-}
-
 type Purge_Target struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2020,7 +1703,7 @@ type Purge_Target struct {
 
 func (x *Purge_Target) Reset() {
 	*x = Purge_Target{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[21]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +1715,7 @@ func (x *Purge_Target) String() string {
 func (*Purge_Target) ProtoMessage() {}
 
 func (x *Purge_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[21]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2069,87 +1752,11 @@ func (x *Purge_Target) GetLink() string {
 	return ""
 }
 
-type Inspection_Work struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Route         *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
-	Ticket        *v1.Ticket             `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	Leased        bool                   `protobuf:"varint,4,opt,name=leased,proto3" json:"leased,omitempty"`
-	HeldBy        Limit                  `protobuf:"varint,5,opt,name=held_by,json=heldBy,proto3,enum=perdure.peer.v1.Limit" json:"held_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Inspection_Work) Reset() {
-	*x = Inspection_Work{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[23]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Inspection_Work) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Inspection_Work) ProtoMessage() {}
-
-func (x *Inspection_Work) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[23]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Inspection_Work.ProtoReflect.Descriptor instead.
-func (*Inspection_Work) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{17, 0}
-}
-
-func (x *Inspection_Work) GetRoute() *v1.Route {
-	if x != nil {
-		return x.Route
-	}
-	return nil
-}
-
-func (x *Inspection_Work) GetTicket() *v1.Ticket {
-	if x != nil {
-		return x.Ticket
-	}
-	return nil
-}
-
-func (x *Inspection_Work) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Inspection_Work) GetLeased() bool {
-	if x != nil {
-		return x.Leased
-	}
-	return false
-}
-
-func (x *Inspection_Work) GetHeldBy() Limit {
-	if x != nil {
-		return x.HeldBy
-	}
-	return Limit_LIMIT_UNSPECIFIED
-}
-
 var File_perdure_peer_v1_shard_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\n" +
-	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1bperdure/peer/v1/quota.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xc3\x06\n" +
+	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1dperdure/peer/v1/inspect.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xc3\x06\n" +
 	"\fShardRequest\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x10\n" +
 	"\x03hub\x18\x02 \x01(\x04R\x03hub\x12\x0e\n" +
@@ -2290,39 +1897,7 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\n" +
 	"from_shard\x18\x01 \x01(\rR\tfromShard\x12\x18\n" +
 	"\anumbers\x18\x02 \x03(\x04R\anumbers\x128\n" +
-	"\tenvelopes\x18\x03 \x03(\v2\x1a.perdure.store.v1.EnvelopeR\tenvelopes\"\t\n" +
-	"\aInspect\"\xb9\x03\n" +
-	"\n" +
-	"Inspection\x12-\n" +
-	"\x05actor\x18\x01 \x01(\v2\x17.perdure.store.v1.ActorR\x05actor\x124\n" +
-	"\x04work\x18\x02 \x03(\v2 .perdure.peer.v1.Inspection.WorkR\x04work\x12'\n" +
-	"\aawaited\x18\x03 \x03(\v2\r.HistoryEventR\aawaited\x12'\n" +
-	"\auntaken\x18\n" +
-	" \x03(\v2\r.HistoryEventR\auntaken\x12-\n" +
-	"\n" +
-	"suspension\x18\v \x01(\v2\r.HistoryEventR\n" +
-	"suspension\x1a\xc4\x01\n" +
-	"\x04Work\x12-\n" +
-	"\x05route\x18\x01 \x01(\v2\x17.perdure.store.v1.RouteR\x05route\x120\n" +
-	"\x06ticket\x18\x02 \x01(\v2\x18.perdure.store.v1.TicketR\x06ticket\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
-	"\x06leased\x18\x04 \x01(\bR\x06leased\x12/\n" +
-	"\aheld_by\x18\x05 \x01(\x0e2\x16.perdure.peer.v1.LimitR\x06heldBy\"\b\n" +
-	"\x06Survey\"\xb0\x01\n" +
-	"\tHubSurvey\x12\x10\n" +
-	"\x03hub\x18\x01 \x01(\x04R\x03hub\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x124\n" +
-	"\bbacklogs\x18\x03 \x03(\v2\x18.perdure.peer.v1.BacklogR\bbacklogs\x12E\n" +
-	"\x0eunknown_queues\x18\x04 \x03(\v2\x1e.perdure.store.v1.UnknownQueueR\runknownQueues\"\xf2\x01\n" +
-	"\aBacklog\x12-\n" +
-	"\x05route\x18\x01 \x01(\v2\x17.perdure.store.v1.RouteR\x05route\x12\x18\n" +
-	"\awaiting\x18\x02 \x01(\x04R\awaiting\x12\x16\n" +
-	"\x06leased\x18\x03 \x01(\x04R\x06leased\x12\x16\n" +
-	"\x06oldest\x18\x04 \x01(\x03R\x06oldest\x12\x1f\n" +
-	"\vbacking_off\x18\x05 \x01(\x04R\n" +
-	"backingOff\x12/\n" +
-	"\aheld_by\x18\x06 \x01(\x0e2\x16.perdure.peer.v1.LimitR\x06heldBy\x12\x1c\n" +
-	"\tunawaited\x18\a \x01(\x04R\tunawaited*X\n" +
+	"\tenvelopes\x18\x03 \x03(\v2\x1a.perdure.store.v1.EnvelopeR\tenvelopes*X\n" +
 	"\x05Until\x12\x15\n" +
 	"\x11UNTIL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rUNTIL_STARTED\x10\x01\x12\x12\n" +
@@ -2348,7 +1923,7 @@ func file_perdure_peer_v1_shard_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_peer_v1_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_perdure_peer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_perdure_peer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_perdure_peer_v1_shard_proto_goTypes = []any{
 	(Until)(0),                               // 0: perdure.peer.v1.Until
 	(Order)(0),                               // 1: perdure.peer.v1.Order
@@ -2368,89 +1943,69 @@ var file_perdure_peer_v1_shard_proto_goTypes = []any{
 	(*ReadHistory)(nil),                      // 15: perdure.peer.v1.ReadHistory
 	(*HistoryPage)(nil),                      // 16: perdure.peer.v1.HistoryPage
 	(*Delivery)(nil),                         // 17: perdure.peer.v1.Delivery
-	(*Inspect)(nil),                          // 18: perdure.peer.v1.Inspect
-	(*Inspection)(nil),                       // 19: perdure.peer.v1.Inspection
-	(*Survey)(nil),                           // 20: perdure.peer.v1.Survey
-	(*HubSurvey)(nil),                        // 21: perdure.peer.v1.HubSurvey
-	(*Backlog)(nil),                          // 22: perdure.peer.v1.Backlog
-	(*Purge_Target)(nil),                     // 23: perdure.peer.v1.Purge.Target
-	nil,                                      // 24: perdure.peer.v1.Scan.TagsEntry
-	(*Inspection_Work)(nil),                  // 25: perdure.peer.v1.Inspection.Work
-	(*v1.Message)(nil),                       // 26: perdure.store.v1.Message
-	(*v1.Rewind)(nil),                        // 27: perdure.store.v1.Rewind
-	(*durabletask.ParentInstanceInfo)(nil),   // 28: ParentInstanceInfo
-	(*v1.Link)(nil),                          // 29: perdure.store.v1.Link
-	(*durabletask.OrchestrationState)(nil),   // 30: OrchestrationState
-	(*durabletask.EntityMetadata)(nil),       // 31: EntityMetadata
-	(*v1.Envelope)(nil),                      // 32: perdure.store.v1.Envelope
-	(*durabletask.OrchestratorResponse)(nil), // 33: OrchestratorResponse
-	(*durabletask.ActivityResponse)(nil),     // 34: ActivityResponse
-	(*durabletask.EntityBatchResult)(nil),    // 35: EntityBatchResult
-	(v1.WorkKind)(0),                         // 36: perdure.store.v1.WorkKind
-	(durabletask.OrchestrationStatus)(0),     // 37: OrchestrationStatus
-	(*v1.Actor)(nil),                         // 38: perdure.store.v1.Actor
-	(*durabletask.HistoryEvent)(nil),         // 39: HistoryEvent
-	(*v1.UnknownQueue)(nil),                  // 40: perdure.store.v1.UnknownQueue
-	(*v1.Route)(nil),                         // 41: perdure.store.v1.Route
-	(Limit)(0),                               // 42: perdure.peer.v1.Limit
-	(*v1.Ticket)(nil),                        // 43: perdure.store.v1.Ticket
+	(*Purge_Target)(nil),                     // 18: perdure.peer.v1.Purge.Target
+	nil,                                      // 19: perdure.peer.v1.Scan.TagsEntry
+	(*v1.Message)(nil),                       // 20: perdure.store.v1.Message
+	(*Inspect)(nil),                          // 21: perdure.peer.v1.Inspect
+	(*Survey)(nil),                           // 22: perdure.peer.v1.Survey
+	(*v1.Rewind)(nil),                        // 23: perdure.store.v1.Rewind
+	(*durabletask.ParentInstanceInfo)(nil),   // 24: ParentInstanceInfo
+	(*v1.Link)(nil),                          // 25: perdure.store.v1.Link
+	(*durabletask.OrchestrationState)(nil),   // 26: OrchestrationState
+	(*durabletask.EntityMetadata)(nil),       // 27: EntityMetadata
+	(*Inspection)(nil),                       // 28: perdure.peer.v1.Inspection
+	(*HubSurvey)(nil),                        // 29: perdure.peer.v1.HubSurvey
+	(*v1.Envelope)(nil),                      // 30: perdure.store.v1.Envelope
+	(*durabletask.OrchestratorResponse)(nil), // 31: OrchestratorResponse
+	(*durabletask.ActivityResponse)(nil),     // 32: ActivityResponse
+	(*durabletask.EntityBatchResult)(nil),    // 33: EntityBatchResult
+	(v1.WorkKind)(0),                         // 34: perdure.store.v1.WorkKind
+	(durabletask.OrchestrationStatus)(0),     // 35: OrchestrationStatus
 }
 var file_perdure_peer_v1_shard_proto_depIdxs = []int32{
-	26, // 0: perdure.peer.v1.ShardRequest.tell:type_name -> perdure.store.v1.Message
+	20, // 0: perdure.peer.v1.ShardRequest.tell:type_name -> perdure.store.v1.Message
 	9,  // 1: perdure.peer.v1.ShardRequest.get:type_name -> perdure.peer.v1.Get
 	10, // 2: perdure.peer.v1.ShardRequest.result:type_name -> perdure.peer.v1.Result
 	12, // 3: perdure.peer.v1.ShardRequest.purge:type_name -> perdure.peer.v1.Purge
 	13, // 4: perdure.peer.v1.ShardRequest.scan:type_name -> perdure.peer.v1.Scan
 	15, // 5: perdure.peer.v1.ShardRequest.read_history:type_name -> perdure.peer.v1.ReadHistory
 	17, // 6: perdure.peer.v1.ShardRequest.delivery:type_name -> perdure.peer.v1.Delivery
-	18, // 7: perdure.peer.v1.ShardRequest.inspect:type_name -> perdure.peer.v1.Inspect
-	20, // 8: perdure.peer.v1.ShardRequest.survey:type_name -> perdure.peer.v1.Survey
+	21, // 7: perdure.peer.v1.ShardRequest.inspect:type_name -> perdure.peer.v1.Inspect
+	22, // 8: perdure.peer.v1.ShardRequest.survey:type_name -> perdure.peer.v1.Survey
 	4,  // 9: perdure.peer.v1.ShardRequest.read_children:type_name -> perdure.peer.v1.ReadChildren
-	27, // 10: perdure.peer.v1.ShardRequest.check_rewind:type_name -> perdure.store.v1.Rewind
-	28, // 11: perdure.peer.v1.ShardRequest.check_child_rewind:type_name -> ParentInstanceInfo
+	23, // 10: perdure.peer.v1.ShardRequest.check_rewind:type_name -> perdure.store.v1.Rewind
+	24, // 11: perdure.peer.v1.ShardRequest.check_child_rewind:type_name -> ParentInstanceInfo
 	3,  // 12: perdure.peer.v1.ShardRequest.start_terms:type_name -> perdure.peer.v1.StartTerms
-	29, // 13: perdure.peer.v1.ReadChildren.after:type_name -> perdure.store.v1.Link
-	30, // 14: perdure.peer.v1.ShardResponse.instance:type_name -> OrchestrationState
-	31, // 15: perdure.peer.v1.ShardResponse.entity:type_name -> EntityMetadata
+	25, // 13: perdure.peer.v1.ReadChildren.after:type_name -> perdure.store.v1.Link
+	26, // 14: perdure.peer.v1.ShardResponse.instance:type_name -> OrchestrationState
+	27, // 15: perdure.peer.v1.ShardResponse.entity:type_name -> EntityMetadata
 	14, // 16: perdure.peer.v1.ShardResponse.rows:type_name -> perdure.peer.v1.Row
 	16, // 17: perdure.peer.v1.ShardResponse.history:type_name -> perdure.peer.v1.HistoryPage
-	19, // 18: perdure.peer.v1.ShardResponse.inspection:type_name -> perdure.peer.v1.Inspection
-	21, // 19: perdure.peer.v1.ShardResponse.hubs:type_name -> perdure.peer.v1.HubSurvey
-	29, // 20: perdure.peer.v1.ShardResponse.children:type_name -> perdure.store.v1.Link
-	32, // 21: perdure.peer.v1.ShardResponse.rewinds:type_name -> perdure.store.v1.Envelope
-	28, // 22: perdure.peer.v1.ShardResponse.parent:type_name -> ParentInstanceInfo
+	28, // 18: perdure.peer.v1.ShardResponse.inspection:type_name -> perdure.peer.v1.Inspection
+	29, // 19: perdure.peer.v1.ShardResponse.hubs:type_name -> perdure.peer.v1.HubSurvey
+	25, // 20: perdure.peer.v1.ShardResponse.children:type_name -> perdure.store.v1.Link
+	30, // 21: perdure.peer.v1.ShardResponse.rewinds:type_name -> perdure.store.v1.Envelope
+	24, // 22: perdure.peer.v1.ShardResponse.parent:type_name -> ParentInstanceInfo
 	8,  // 23: perdure.peer.v1.ShardResponse.redirect:type_name -> perdure.peer.v1.Redirect
 	11, // 24: perdure.peer.v1.Redirect.token:type_name -> perdure.peer.v1.Token
 	0,  // 25: perdure.peer.v1.Get.until:type_name -> perdure.peer.v1.Until
 	11, // 26: perdure.peer.v1.Result.token:type_name -> perdure.peer.v1.Token
-	33, // 27: perdure.peer.v1.Result.turn:type_name -> OrchestratorResponse
-	34, // 28: perdure.peer.v1.Result.activity:type_name -> ActivityResponse
-	35, // 29: perdure.peer.v1.Result.entity:type_name -> EntityBatchResult
-	36, // 30: perdure.peer.v1.Token.kind:type_name -> perdure.store.v1.WorkKind
-	23, // 31: perdure.peer.v1.Purge.targets:type_name -> perdure.peer.v1.Purge.Target
+	31, // 27: perdure.peer.v1.Result.turn:type_name -> OrchestratorResponse
+	32, // 28: perdure.peer.v1.Result.activity:type_name -> ActivityResponse
+	33, // 29: perdure.peer.v1.Result.entity:type_name -> EntityBatchResult
+	34, // 30: perdure.peer.v1.Token.kind:type_name -> perdure.store.v1.WorkKind
+	18, // 31: perdure.peer.v1.Purge.targets:type_name -> perdure.peer.v1.Purge.Target
 	1,  // 32: perdure.peer.v1.Scan.order:type_name -> perdure.peer.v1.Order
-	37, // 33: perdure.peer.v1.Scan.statuses:type_name -> OrchestrationStatus
-	24, // 34: perdure.peer.v1.Scan.tags:type_name -> perdure.peer.v1.Scan.TagsEntry
-	30, // 35: perdure.peer.v1.Row.instance:type_name -> OrchestrationState
-	31, // 36: perdure.peer.v1.Row.entity:type_name -> EntityMetadata
-	32, // 37: perdure.peer.v1.Delivery.envelopes:type_name -> perdure.store.v1.Envelope
-	38, // 38: perdure.peer.v1.Inspection.actor:type_name -> perdure.store.v1.Actor
-	25, // 39: perdure.peer.v1.Inspection.work:type_name -> perdure.peer.v1.Inspection.Work
-	39, // 40: perdure.peer.v1.Inspection.awaited:type_name -> HistoryEvent
-	39, // 41: perdure.peer.v1.Inspection.untaken:type_name -> HistoryEvent
-	39, // 42: perdure.peer.v1.Inspection.suspension:type_name -> HistoryEvent
-	22, // 43: perdure.peer.v1.HubSurvey.backlogs:type_name -> perdure.peer.v1.Backlog
-	40, // 44: perdure.peer.v1.HubSurvey.unknown_queues:type_name -> perdure.store.v1.UnknownQueue
-	41, // 45: perdure.peer.v1.Backlog.route:type_name -> perdure.store.v1.Route
-	42, // 46: perdure.peer.v1.Backlog.held_by:type_name -> perdure.peer.v1.Limit
-	41, // 47: perdure.peer.v1.Inspection.Work.route:type_name -> perdure.store.v1.Route
-	43, // 48: perdure.peer.v1.Inspection.Work.ticket:type_name -> perdure.store.v1.Ticket
-	42, // 49: perdure.peer.v1.Inspection.Work.held_by:type_name -> perdure.peer.v1.Limit
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	35, // 33: perdure.peer.v1.Scan.statuses:type_name -> OrchestrationStatus
+	19, // 34: perdure.peer.v1.Scan.tags:type_name -> perdure.peer.v1.Scan.TagsEntry
+	26, // 35: perdure.peer.v1.Row.instance:type_name -> OrchestrationState
+	27, // 36: perdure.peer.v1.Row.entity:type_name -> EntityMetadata
+	30, // 37: perdure.peer.v1.Delivery.envelopes:type_name -> perdure.store.v1.Envelope
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_shard_proto_init() }
@@ -2458,7 +2013,7 @@ func file_perdure_peer_v1_shard_proto_init() {
 	if File_perdure_peer_v1_shard_proto != nil {
 		return
 	}
-	file_perdure_peer_v1_quota_proto_init()
+	file_perdure_peer_v1_inspect_proto_init()
 	file_perdure_peer_v1_shard_proto_msgTypes[0].OneofWrappers = []any{
 		(*ShardRequest_Tell)(nil),
 		(*ShardRequest_Get)(nil),
@@ -2486,7 +2041,7 @@ func file_perdure_peer_v1_shard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_shard_proto_rawDesc), len(file_perdure_peer_v1_shard_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
