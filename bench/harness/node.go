@@ -178,10 +178,15 @@ func (n *Node) Wipe() {
 	Check(n.t, os.RemoveAll(n.DataDir))
 }
 
-// Restore fills the empty data directory of a stopped node from a backup.
+// Restore fills the empty data directory of a stopped node from a backup. Tokens and Web PubSub keys stay valid.
 func (n *Node) Restore(archive string) {
 	n.t.Helper()
-	_, err := CLIOf(n.t, n.binary(), "restore", archive, "--data-dir", n.DataDir)
+	args := []string{"restore", archive, "--data-dir", n.DataDir}
+	// The released server always keeps them, and lacks the flag.
+	if n.binary() == Binary(n.t) {
+		args = append(args, "--keep-credentials")
+	}
+	_, err := CLIOf(n.t, n.binary(), args...)
 	Check(n.t, err)
 }
 

@@ -97,6 +97,9 @@ func (g *Gate) permit(view *catalog.View, who *Identity, caller Caller, action A
 	if who.revokedIn(view.Catalog) {
 		return fault.Unauthenticated.Errorf("the token has been revoked")
 	}
+	if err := who.checkIssuedSinceRestore(view.Catalog); err != nil {
+		return err
+	}
 	if action != Identify && len(action.Roles()) == 0 {
 		return fault.Denied.Errorf("no role allows this request")
 	}

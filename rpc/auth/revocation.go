@@ -24,6 +24,18 @@ func (i *Identity) revokedIn(c *storev1.Catalog) bool {
 	return revoked && i.Issued.UnixMicro() <= at
 }
 
+// checkIssuedSinceRestore refuses a token whose revocation a restored backup could lack.
+func (i *Identity) checkIssuedSinceRestore(c *storev1.Catalog) error {
+	if c.TokensValidFromMicros == 0 || i == anyone || i.Issued.UnixMicro() >= c.TokensValidFromMicros {
+		return nil
+	}
+	restored := time.UnixMicro(c.TokensValidFromMicros).UTC().Format(time.RFC3339)
+	if i.Issued.IsZero() {
+		return fault.Unauthenticated.Errorf("this cluster was restored from a backup at %s, and the token has no iat claim to show that it is newer", restored)
+	}
+	return fault.Unauthenticated.Errorf("this cluster was restored from a backup at %s, and accepts no token from before that; get a new one", restored)
+}
+
 // Revoke records in a catalog that one token is void, or else every token that a subject has been given until now.
 func Revoke(c *storev1.Catalog, tokenID, subject string, now time.Time) error {
 	if (tokenID == "") == (subject == "") || len(tokenID)+len(subject) > maxNameBytes {

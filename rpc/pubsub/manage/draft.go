@@ -44,7 +44,7 @@ func openDraft(ctx context.Context, c *storev1.Catalog, name string, create bool
 	case missing == nil:
 		return nil, fault.Exists.Errorf("there is already a Web PubSub instance %s", instance.Name)
 	}
-	d.PubSub = &storev1.PubSub{Id: catalog.NewID(c), Name: name, PrimaryKey: newKey(), SecondaryKey: newKey()}
+	d.PubSub = &storev1.PubSub{Id: catalog.NewID(c), Name: name, PrimaryKey: catalog.NewAccessKey(), SecondaryKey: catalog.NewAccessKey()}
 	d.Replicas = []*storev1.PubSubReplica{{Id: catalog.NewID(c), Name: Primary, Capacity: &pubsubv1.Capacity{Tier: pubsubv1.Tier_TIER_STANDARD, Units: 1}}}
 	c.PubSubs = append(c.PubSubs, d.PubSub)
 	return d, CheckName(name)

@@ -6,8 +6,6 @@ package manage
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"fmt"
 	"regexp"
 	"slices"
@@ -176,19 +174,13 @@ func (s *Service) GetPubSubKeys(ctx context.Context, req *adminv1.GetPubSubKeysR
 func (s *Service) RegeneratePubSubKey(ctx context.Context, req *adminv1.RegeneratePubSubKeyRequest) (*adminv1.RegeneratePubSubKeyResponse, error) {
 	_, err := s.change(ctx, req.Name, false, func(d *draft) error {
 		if req.Secondary {
-			d.SecondaryKey = newKey()
+			d.SecondaryKey = catalog.NewAccessKey()
 		} else {
-			d.PrimaryKey = newKey()
+			d.PrimaryKey = catalog.NewAccessKey()
 		}
 		return nil
 	})
 	return &adminv1.RegeneratePubSubKeyResponse{}, err
-}
-
-func newKey() string {
-	key := make([]byte, 32)
-	_, _ = rand.Read(key) // It cannot fail.
-	return base64.StdEncoding.EncodeToString(key)
 }
 
 func (s *Service) show(ctx context.Context, view *catalog.View, instances ...*storev1.PubSub) (shown []*adminv1.PubSub) {

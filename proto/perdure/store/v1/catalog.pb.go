@@ -109,6 +109,8 @@ type Catalog struct {
 	// When each was revoked, in microseconds since 1970. A subject's later tokens are valid.
 	RevokedTokens   map[string]int64 `protobuf:"bytes,11,rep,name=revoked_tokens,json=revokedTokens,proto3" json:"revoked_tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	RevokedSubjects map[string]int64 `protobuf:"bytes,12,rep,name=revoked_subjects,json=revokedSubjects,proto3" json:"revoked_subjects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// From level 2: every token that was issued before this time, in microseconds since 1970, is void. A restore sets it.
+	TokensValidFromMicros int64 `protobuf:"varint,17,opt,name=tokens_valid_from_micros,json=tokensValidFromMicros,proto3" json:"tokens_valid_from_micros,omitempty"`
 	// The feature level that every member has. It never falls. Zero means 1.
 	Level uint32 `protobuf:"varint,13,opt,name=level,proto3" json:"level,omitempty"`
 	// From level 2: the split that is under way, if any.
@@ -241,6 +243,13 @@ func (x *Catalog) GetRevokedSubjects() map[string]int64 {
 		return x.RevokedSubjects
 	}
 	return nil
+}
+
+func (x *Catalog) GetTokensValidFromMicros() int64 {
+	if x != nil {
+		return x.TokensValidFromMicros
+	}
+	return 0
 }
 
 func (x *Catalog) GetLevel() uint32 {
@@ -1106,7 +1115,7 @@ var File_perdure_store_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\x1a perdure/pubsub/v1/settings.proto\x1a\x1cperdure/store/v1/meter.proto\x1a\x1dperdure/store/v1/pubsub.proto\"\xd6\b\n" +
+	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\x1a perdure/pubsub/v1/settings.proto\x1a\x1cperdure/store/v1/meter.proto\x1a\x1dperdure/store/v1/pubsub.proto\"\x8f\t\n" +
 	"\aCatalog\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12%\n" +
 	"\x0erecent_changes\x18\x02 \x03(\x06R\rrecentChanges\x12\x1d\n" +
@@ -1123,7 +1132,8 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	" \x03(\v2\x1b.perdure.store.v1.SchedulerR\n" +
 	"schedulers\x12S\n" +
 	"\x0erevoked_tokens\x18\v \x03(\v2,.perdure.store.v1.Catalog.RevokedTokensEntryR\rrevokedTokens\x12Y\n" +
-	"\x10revoked_subjects\x18\f \x03(\v2..perdure.store.v1.Catalog.RevokedSubjectsEntryR\x0frevokedSubjects\x12\x14\n" +
+	"\x10revoked_subjects\x18\f \x03(\v2..perdure.store.v1.Catalog.RevokedSubjectsEntryR\x0frevokedSubjects\x127\n" +
+	"\x18tokens_valid_from_micros\x18\x11 \x01(\x03R\x15tokensValidFromMicros\x12\x14\n" +
 	"\x05level\x18\r \x01(\rR\x05level\x12-\n" +
 	"\x05split\x18\x0e \x01(\v2\x17.perdure.store.v1.SplitR\x05split\x12\x1d\n" +
 	"\n" +
