@@ -103,6 +103,9 @@ func Run(ctx context.Context, settings *Settings, logger *slog.Logger) (err erro
 		return err
 	}
 	defer func() { err = errors.Join(err, n.disassemble()) }()
+	if settings.TrustDataDir {
+		n.host.TrustData()
+	}
 	if err := n.startTelemetry(ctx); err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ type Settings struct {
 	Join                                      []string
 	ClusterKeyFile                            string
 	Founders, Shards, Replicas                uint32
-	AutoSplit                                 bool
+	AutoSplit, TrustDataDir                   bool
 
 	DeadAfter, WorkerGrace, TurnTimeout, RequestTimeout, Retention time.Duration
 	retentionIsSet                                                 bool
@@ -73,6 +73,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.Uint32Var(&s.Replicas, "replicas", 3, "keep `N` copies of everything in a new cluster")
 	flags.DurationVar(&s.ElectionTimeout, "election-timeout", replica.DefaultElectionTimeout, "elect another leader after this long without word; it backs off by itself while nodes are slow")
 	flags.DurationVar(&s.DeadAfter, "dead-after", 10*time.Minute, "replace a node that has been silent this long, if another can take its place")
+	flags.BoolVar(&s.TrustDataDir, "trust-data-dir", false, "for one start: the data directory was moved and is this node's latest, so vote even though a member is gone")
 
 	s.Retention = 30 * day
 	flags.Var(retentionFlag{&s.Retention, &s.retentionIsSet}, "retention", `keep finished instances this long, or "forever", where a scheduler has no policy`)

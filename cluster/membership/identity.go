@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -61,7 +62,8 @@ func OpenIdentity(dir string) (*Identity, error) {
 	}
 	id := &Identity{dir: dir, lock: lock}
 	if err = id.read(); err == nil {
-		err = id.change(func(r *record) { r.Boot++ })
+		// The clock keeps the number rising when an older copy of the directory is put back.
+		err = id.change(func(r *record) { r.Boot = max(r.Boot+1, uint64(time.Now().UnixMilli())) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
@@ -121,7 +123,7 @@ func (id *Identity) Close() error { return id.lock.Close() }
 // Node returns the node's id, which lasts as long as the directory.
 func (id *Identity) Node() string { return id.current().Node }
 
-// Boot numbers this start.
+// Boot is higher at each start.
 func (id *Identity) Boot() uint64 { return id.current().Boot }
 
 // Cluster returns the id of the node's cluster, or "".

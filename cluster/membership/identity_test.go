@@ -32,7 +32,7 @@ func openIdentity(t *testing.T, dir string) *Identity {
 	return id
 }
 
-func TestADirectoryKeepsItsNodeAndItsPinAndCountsItsStarts(t *testing.T) {
+func TestADirectoryKeepsItsNodeAndItsPinAndNumbersItsStarts(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "data")
 	first := openIdentity(t, dir)
 	check(t, first.Pin(catalog.LatestLevel))
@@ -41,8 +41,8 @@ func TestADirectoryKeepsItsNodeAndItsPinAndCountsItsStarts(t *testing.T) {
 
 	second := openIdentity(t, dir)
 	defer second.Close()
-	want := record{Format: catalog.LatestLevel, Node: first.Node(), Boot: 2}
-	if got := second.current(); got != want || got.Node == "" {
+	want := record{Format: catalog.LatestLevel, Node: first.Node(), Boot: second.Boot()}
+	if got := second.current(); got != want || got.Node == "" || got.Boot <= first.Boot() {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -101,7 +101,7 @@ func TestFoundNeedsAnEmptyDirectoryAndLeavesItEmptyIfItFails(t *testing.T) {
 	dir := t.TempDir()
 	wantError(t, Found(dir, catalog.FirstLevel, func(_, _ string) error { return errors.New("no room") }), "no room")
 
-	want := record{Format: catalog.LatestLevel, Boot: 1}
+	want := record{Format: catalog.LatestLevel}
 	store := func(node, cluster string) error {
 		want.Node = node
 		want.Cluster = cluster
@@ -112,6 +112,7 @@ func TestFoundNeedsAnEmptyDirectoryAndLeavesItEmptyIfItFails(t *testing.T) {
 
 	id := openIdentity(t, dir)
 	defer id.Close()
+	want.Boot = id.Boot()
 	if got := id.current(); got != want || got.Cluster == "" {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -79,6 +79,10 @@ func (g group) describe() (status *adminv1.GroupStatus, problems []string) {
 			}
 			continue
 		}
+		if report.Withholding != "" && g.leader == "" {
+			problems = append(problems, fmt.Sprintf("node %s gives no vote in %s until all other voters are up, since %s; its log says more",
+				member.Name, g.Name, report.Withholding))
+		}
 		replica.Lag = lead.GetApplied() - min(lead.GetApplied(), report.Applied)
 		if replica.Voter {
 			reachable++

@@ -10,6 +10,8 @@ type batch struct {
 	bytes   int
 	freed   uint64
 	waiters []func(error)
+	// leader is set in a leadership's first batch, so that two leaders who were given one term make different histories.
+	leader string
 }
 
 type keyRange struct{ from, to string }

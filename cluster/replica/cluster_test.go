@@ -182,7 +182,7 @@ func relay(t *testing.T, from, to *node, address string) string {
 }
 
 func (n *node) newTransport() *transport {
-	return newTransport(n.network, testGroup, &backoff{least: DefaultElectionTimeout}, quiet)
+	return newTransport(n.network, testGroup, &backoff{least: DefaultElectionTimeout}, newProbation(DefaultElectionTimeout, false), quiet)
 }
 
 // awaitLogDisk is asked about the format before each write to the log.

@@ -114,6 +114,9 @@ func (r *Replica) runLeadership(ctx context.Context, rn *raftNode, term uint64) 
 			open: newBatch(), outcome: make(chan error, 1), jobs: make(chan func(), mailboxSize),
 			wake: make(chan struct{}, 1), ended: make(chan struct{}),
 		}
+		if r.store.keepsHistory.Load() {
+			l.open.leader = r.host.cfg.Network.Self()
+		}
 		r.leadership.Store(l)
 		defer r.leadership.Store(nil)
 		defer l.end()

@@ -20,7 +20,7 @@ const (
 	opPut byte = iota + 1
 	opDelete
 	opDeleteRange
-	// opFreed carries a count of bytes that the batch made garbage, as a hint to compact.
+	// opFreed carries a count of bytes that the batch made garbage, as a hint to compact. Its key only enters the checksum.
 	opFreed
 )
 
@@ -61,8 +61,8 @@ func encodeEntry(term uint64, after stamp, b *batch) ([]byte, stamp) {
 			data = appendOp(data, opDelete, key, nil)
 		}
 	}
-	if b.freed > 0 {
-		data = appendOp(data, opFreed, "", binary.AppendUvarint(nil, b.freed))
+	if b.freed > 0 || b.leader != "" {
+		data = appendOp(data, opFreed, b.leader, binary.AppendUvarint(nil, b.freed))
 	}
 	checksum := crc32.Checksum(data[5:], castagnoli)
 	binary.BigEndian.PutUint32(data[1:], checksum)

@@ -76,6 +76,11 @@ func advise(err error) error {
 	if strings.Contains(err.Error(), syscall.EIO.Error()) {
 		return fmt.Errorf("%w; the disk has failed a request: check it, and start the node again", err)
 	}
+	if errors.Is(err, errDiverged) {
+		return fmt.Errorf("%w; some node has run on an older copy of its data, and this node may be the only one with those writes: "+
+			"save them with `perdure salvage`, and then either restore that archive, or go on without them "+
+			"by starting this node with an empty data directory", err)
+	}
 	if errors.Is(err, errDamaged) || errors.Is(err, ErrIncomplete) || pebble.IsCorruptionError(err) {
 		return fmt.Errorf("%w; if other nodes hold this group, move its folder out of the data directory and start this node again, "+
 			"or start it with an empty data directory, and it is rebuilt from them; otherwise restore a backup", err)

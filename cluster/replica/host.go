@@ -68,6 +68,8 @@ type Host struct {
 	cache      *pebble.Cache
 	files      *pebble.FileCache
 	succession *peer.Method[*peerv1.SuccessionRequest, *peerv1.SuccessionResponse]
+	position   *peer.Method[*peerv1.PositionRequest, *peerv1.PositionResponse]
+	trustsData bool
 
 	// opening is held while a replica is opened, closed or deleted.
 	opening sync.Mutex
@@ -92,11 +94,16 @@ func NewHost(cfg Config) (*Host, error) {
 	}
 	h := &Host{cfg: cfg, cache: pebble.NewCache(cfg.CacheBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}}
 	h.succession = peer.NewMethod(cfg.Network, peer.Control, "succession", h.serveSuccession)
+	h.position = peer.NewMethod(cfg.Network, peer.Control, "position", h.servePosition)
 	if cfg.OpenFiles > 0 {
 		h.files = pebble.NewFileCache(min(runtime.GOMAXPROCS(0), cfg.OpenFiles), cfg.OpenFiles)
 	}
 	return h, nil
 }
+
+// TrustData lets replicas that look like older copies vote without having heard from every other voter.
+// It must be called before they are opened.
+func (h *Host) TrustData() { h.trustsData = true }
 
 // Assign gives a role to the groups with a name, or with that name and a dash before a number.
 // It must be called before they are opened.

@@ -57,7 +57,7 @@ func (in *Import) Close() error {
 		Version: raft.SnapshotVersionMax, ID: "latest", Index: 1, Term: 1, ConfigurationIndex: 1,
 		Configuration: raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(in.voter), Address: raft.ServerAddress(in.voter)}}},
 	})
-	err = errors.Join(err, in.Put([][]byte{[]byte(snapshotKey), []byte(progressKey)}, [][]byte{meta, progress{1, stamp{seq: 1}}.encode()}))
+	err = errors.Join(err, in.Put([][]byte{[]byte(snapshotKey), []byte(progressKey)}, [][]byte{meta, progress{index: 1, stamp: stamp{seq: 1}}.encode()}))
 	return errors.Join(err, in.store.close(), SyncDir(in.store.dir), in.failure)
 }
 
@@ -86,6 +86,11 @@ func Salvage(dir, scratch string, fn func(batches uint64, state kv.Snapshot) err
 		err = errors.Join(replay(log, copied), log.Close())
 	case errors.Is(err, ErrIncomplete) && copied.progress.Load().index > 0:
 		err = nil
+	}
+	if errors.Is(failure, errDiverged) {
+		// The rest of the log is of another history, and the state is whole without it.
+		failure = nil
+		copied.halted.Store(false)
 	}
 	if err = errors.Join(err, failure); err != nil {
 		return err

@@ -41,6 +41,12 @@ type Replica struct {
 	log       *raft.LogCache
 	// watermark is the one on disk.
 	watermark watermark
+	// committedAtStart is the watermark's index when the replica was opened.
+	committedAtStart uint64
+	peerMarks        *peerMarks
+	probation        *probation
+	// filesAreMarked is false while the files are still to count as copies. It belongs to the goroutine that polls.
+	filesAreMarked bool
 
 	raftNode    atomic.Pointer[raftNode]
 	knownLeader atomic.Pointer[knownLeader]
@@ -82,7 +88,7 @@ type knownLeader struct {
 func openReplica(h *Host, group string, mayBeEmpty bool) (*Replica, error) {
 	r := &Replica{group: group, host: h, role: h.role(group), logger: h.cfg.Logger.With("group", group), stopped: make(chan struct{})}
 	r.store = &store{dir: h.dir(group), cache: h.cache, files: h.files, logger: r.logger, applied: r.role.Applied, restored: r.restored, fatal: r.fatal}
-	r.snapshots = &snapshots{store: r.store}
+	r.snapshots = &snapshots{store: r.store, check: r.checkIncoming}
 	r.slowVotes.least = h.cfg.ElectionTimeout
 	r.timeout = h.cfg.ElectionTimeout
 	r.follow("")
@@ -99,6 +105,8 @@ func openReplica(h *Host, group string, mayBeEmpty bool) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.committedAtStart = r.watermark.index
+	r.peerMarks = h.readPeerMarks(group)
 	r.disk, err = openLog(r.store.path(logFile), r.store.halt)
 	if err != nil {
 		return nil, err
@@ -111,6 +119,7 @@ func openReplica(h *Host, group string, mayBeEmpty bool) (*Replica, error) {
 		err = checkComplete(r.disk, r.store, r.watermark)
 	}
 	if err == nil {
+		r.beginProbation(mayBeEmpty)
 		err = r.startRaft(ctx)
 	}
 	if err != nil {
@@ -125,6 +134,10 @@ func (r *Replica) close() error {
 	r.stop()
 	<-r.stopped
 	r.knownLeader.Load().end()
+	// A copy that was taken during this run is then noticed even if it is written over the same files.
+	if r.filesAreMarked {
+		r.markFiles()
+	}
 	return errors.Join(r.store.close(), r.disk.Close())
 }
 
@@ -162,8 +175,8 @@ func (r *Replica) startRaft(ctx context.Context) (err error) {
 		return err
 	}
 	network := r.host.cfg.Network
-	t := newTransport(network, r.group, &r.slowVotes, r.logger)
-	rn := &raftNode{transport: t, requestFilter: newRequestFilter(t, r.store, r.host.cfg.ElectionTimeout/10), lease: r.timeout}
+	t := newTransport(network, r.group, &r.slowVotes, r.probation, r.logger)
+	rn := &raftNode{transport: t, requestFilter: newRequestFilter(t, r.store, r.committed, r.host.cfg.ElectionTimeout/10), lease: r.timeout}
 	// Raft reads the log as it starts, and panics at an entry that it cannot get.
 	err = r.disk.guard(func() (err error) {
 		rn.Raft, err = raft.NewRaft(r.host.raftConfig(rn.lease, r.logger), r.store, r.log, voteStore{r.disk}, r.snapshots, rn.requestFilter)
@@ -198,6 +211,7 @@ func (r *Replica) supervise(ctx context.Context) {
 		tasks.Go(func() { rn.requestFilter.run(rn.ctx, rn.Raft) })
 		tasks.Go(func() { r.upkeep(rn) })
 		tasks.Go(func() { r.succeedLostLeaders(rn) })
+		tasks.Go(func() { r.pollGroup(rn) })
 		r.watch(rn)
 		// The transport goes first, since Raft waits for calls that only closing it can end.
 		shutdown := rn.Shutdown()

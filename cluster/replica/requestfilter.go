@@ -18,10 +18,15 @@ type requestFilter struct {
 	screened chan raft.RPC
 	// heartbeatWait is how long a heartbeat waits for Raft to take it.
 	heartbeatWait time.Duration
+
+	readCommitted func(*raft.Raft) (position, error)
+	// committed is what was committed here when the leader of committedFor first spoke. The rest has come from that leader.
+	committed    position
+	committedFor uint64
 }
 
-func newRequestFilter(t *transport, s *store, heartbeatWait time.Duration) *requestFilter {
-	return &requestFilter{transport: t, store: s, screened: make(chan raft.RPC), heartbeatWait: heartbeatWait}
+func newRequestFilter(t *transport, s *store, committed func(*raft.Raft) (position, error), heartbeatWait time.Duration) *requestFilter {
+	return &requestFilter{transport: t, store: s, readCommitted: committed, screened: make(chan raft.RPC), heartbeatWait: heartbeatWait}
 }
 
 // Consumer implements raft.Transport.
@@ -76,10 +81,13 @@ func (f *requestFilter) campaign(ctx context.Context) {
 
 // screen reports whether Raft should get a request. If not, it answers the request itself.
 func (f *requestFilter) screen(r *raft.Raft, rpc raft.RPC) bool {
-	// A replica with nothing in it cannot tell a good candidate from a stale one.
-	empty := r.LastIndex() == 0
 	switch req := rpc.Command.(type) {
 	case *raft.AppendEntriesRequest:
+		f.probation.prompt(string(req.ID))
+		if err := f.checkLeader(r, req); err != nil {
+			rpc.Respond(&raft.AppendEntriesResponse{}, err)
+			return false
+		}
 		fitToSnapshot(req, f.store.covered.Load())
 	case *raft.InstallSnapshotRequest:
 		if req.LastLogIndex <= r.AppliedIndex() {
@@ -87,17 +95,46 @@ func (f *requestFilter) screen(r *raft.Raft, rpc raft.RPC) bool {
 			return false
 		}
 	case *raft.RequestPreVoteRequest:
-		if empty {
+		if !f.mayVoteFor(r, req.ID, position{req.LastLogTerm, req.LastLogIndex}) {
 			rpc.Respond(&raft.RequestPreVoteResponse{Term: r.CurrentTerm()}, nil)
 			return false
 		}
 	case *raft.RequestVoteRequest:
-		if empty {
+		if !f.mayVoteFor(r, req.ID, position{req.LastLogTerm, req.LastLogIndex}) {
 			rpc.Respond(&raft.RequestVoteResponse{Term: r.CurrentTerm()}, nil)
 			return false
 		}
 	}
 	return true
+}
+
+func (f *requestFilter) mayVoteFor(r *raft.Raft, candidate []byte, last position) bool {
+	f.probation.prompt(string(candidate))
+	// A replica with nothing in it cannot tell a good candidate from a stale one.
+	return r.LastIndex() > 0 && f.probation.allows(last, time.Now())
+}
+
+// checkLeader halts the replica rather than let a leader overwrite committed entries.
+func (f *requestFilter) checkLeader(r *raft.Raft, req *raft.AppendEntriesRequest) error {
+	if f.store.halted.Load() {
+		return errHalted
+	}
+	// Raft refuses a deposed leader, whose last entries may well have been replaced.
+	if req.Term < r.CurrentTerm() || isHeartbeat(req) {
+		return nil
+	}
+	if req.Term != f.committedFor {
+		committed, err := f.readCommitted(r)
+		if err != nil {
+			return err
+		}
+		f.committed = committed
+		f.committedFor = req.Term
+	}
+	if err := checkEntries(req, f.committed); err != nil {
+		return f.store.halt(err)
+	}
+	return nil
 }
 
 // fitToSnapshot removes from a request the entries that the local snapshot covers. Those are committed, so they match the

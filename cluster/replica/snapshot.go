@@ -26,6 +26,8 @@ const stagedID = "staged"
 // because Apply skips entries that the store already has.
 type snapshots struct {
 	store *store
+	// check, if set, may refuse the copy in a folder before it replaces the state.
+	check func(dir string) error
 	// mu keeps the metadata that is announced equal to that inside the copy.
 	mu     sync.Mutex
 	staged atomic.Pointer[raft.SnapshotMeta]
@@ -147,7 +149,7 @@ func (s *snapshotSink) Close() error {
 		return nil
 	}
 	s.snapshots.staged.Store(s.meta)
-	return s.incoming.stage()
+	return s.incoming.stage(s.snapshots.check)
 }
 
 func (s *snapshotSink) Cancel() error {

@@ -31,11 +31,30 @@ const (
 type progress struct {
 	index uint64
 	stamp stamp
+	// term is that of the last batch. It is zero below format 2.
+	term uint64
 }
 
 func (p progress) encode() []byte {
-	raw := binary.BigEndian.AppendUint64(make([]byte, 0, 20), p.index)
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(raw, p.stamp.seq), p.stamp.checksum)
+	raw := binary.BigEndian.AppendUint64(make([]byte, 0, 28), p.index)
+	raw = binary.BigEndian.AppendUint64(raw, p.stamp.seq)
+	raw = binary.BigEndian.AppendUint32(raw, p.stamp.checksum)
+	if p.term == 0 {
+		return raw
+	}
+	return binary.BigEndian.AppendUint64(raw, p.term)
+}
+
+func decodeProgress(raw []byte) *progress {
+	p := new(progress)
+	if len(raw) > 0 {
+		p.index = binary.BigEndian.Uint64(raw)
+		p.stamp = stamp{binary.BigEndian.Uint64(raw[8:]), binary.BigEndian.Uint32(raw[16:])}
+	}
+	if len(raw) > 20 {
+		p.term = binary.BigEndian.Uint64(raw[20:])
+	}
+	return p
 }
 
 // store is a replica's state, and Raft's state machine. It has no write-ahead log: what it loses in a
@@ -58,6 +77,8 @@ type store struct {
 	// covered is the index of the latest snapshot.
 	covered atomic.Uint64
 	halted  atomic.Bool
+	// keepsHistory is set from format 2.
+	keepsHistory atomic.Bool
 	// These count what has been logged since the last snapshot, and freed since the last compaction.
 	loggedBytes, loggedEntries, freedBytes atomic.Uint64
 }
@@ -114,12 +135,7 @@ func (s *store) open() error {
 		s.covered.Store(snapshot.Index)
 	}
 	reader := &storeReader{source: db}
-	p := &progress{}
-	if raw := reader.Get(progressKey); raw != nil {
-		p.index = binary.BigEndian.Uint64(raw)
-		p.stamp = stamp{binary.BigEndian.Uint64(raw[8:]), binary.BigEndian.Uint32(raw[16:])}
-	}
-	s.progress.Store(p)
+	s.progress.Store(decodeProgress(reader.Get(progressKey)))
 	return errors.Join(reader.err, s.announce())
 }
 
@@ -168,7 +184,7 @@ func (s *store) Apply(log *raft.Log) any {
 	case e.term != log.Term || e.stamp.seq != at.stamp.seq+1:
 		return errSkipped
 	case e.previous != at.stamp.checksum:
-		err = damaged("this replica's state differs from its leader's")
+		err = fmt.Errorf("this replica's state differs from its leader's: %w", errDiverged)
 	default:
 		err = s.write(e, log.Index)
 	}
@@ -202,13 +218,22 @@ func (s *store) write(e entry, index uint64) error {
 	if err != nil {
 		return err
 	}
-	if err := b.Set([]byte(progressKey), progress{index, e.stamp}.encode(), nil); err != nil {
+	next := progress{index: index, stamp: e.stamp}
+	if s.keepsHistory.Load() {
+		next.term = e.term
+	}
+	if previous := s.progress.Load().term; previous > 0 && previous < next.term {
+		if err := recordTermStart(b, next); err != nil {
+			return err
+		}
+	}
+	if err := b.Set([]byte(progressKey), next.encode(), nil); err != nil {
 		return err
 	}
 	if err := b.Commit(pebble.NoSync); err != nil {
 		return err
 	}
-	s.progress.Store(&progress{index, e.stamp})
+	s.progress.Store(&next)
 	if sabotage.WantsDigests() {
 		s.logDigest(e.stamp.seq)
 	}

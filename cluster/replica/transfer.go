@@ -169,10 +169,15 @@ func receiveSnapshot(s *store) *incomingSnapshot {
 	return in
 }
 
-func (in *incomingSnapshot) stage() error {
+func (in *incomingSnapshot) stage(check func(dir string) error) error {
 	_ = in.Close() // It never fails.
 	if err := <-in.unpacked; !errors.Is(err, io.EOF) {
 		return err
+	}
+	if check != nil {
+		if err := check(in.store.path(incomingDir)); err != nil {
+			return err
+		}
 	}
 	if err := SyncDir(in.store.path(incomingDir)); err != nil {
 		return err

@@ -21,7 +21,10 @@ const (
 	keptConnections = 3
 )
 
-var errStalled = errors.New("this leader's commits have stalled")
+var (
+	errStalled     = errors.New("this leader's commits have stalled")
+	errOnProbation = errors.New("this replica may be out of date, and does not stand yet")
+)
 
 // transport wraps Raft's own, to watch followers and to step around known faults of the library.
 // A wrapper that lacked pre-vote would silently turn it off.
@@ -32,6 +35,7 @@ type transport struct {
 	watchdog watchdog
 	// slowVotes is told how long each vote takes.
 	slowVotes *backoff
+	probation *probation
 
 	mu        sync.Mutex
 	followers map[raft.ServerID]*follower
@@ -39,8 +43,8 @@ type transport struct {
 
 var _ raft.WithPreVote = (*transport)(nil)
 
-func newTransport(network *peer.Network, group string, slowVotes *backoff, logger *slog.Logger) *transport {
-	return &transport{slowVotes: slowVotes, followers: map[raft.ServerID]*follower{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+func newTransport(network *peer.Network, group string, slowVotes *backoff, probation *probation, logger *slog.Logger) *transport {
+	return &transport{slowVotes: slowVotes, probation: probation, followers: map[raft.ServerID]*follower{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: newStreamLayer(network, group), Logger: raftLogger(logger), MaxPool: keptConnections, MsgpackUseNewTimeFormat: true,
 	})}
 }
@@ -77,15 +81,21 @@ func retryIfStale[Req, Resp any](call func(raft.ServerID, raft.ServerAddress, Re
 }
 
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return t.timeVote(func() error { return retryIfStale(t.NetworkTransport.RequestPreVote, id, to, req, resp) })
+	last := position{req.LastLogTerm, req.LastLogIndex}
+	return t.canvass(last, func() error { return retryIfStale(t.NetworkTransport.RequestPreVote, id, to, req, resp) })
 }
 
 func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return t.timeVote(func() error { return retryIfStale(t.NetworkTransport.RequestVote, id, to, req, resp) })
+	last := position{req.LastLogTerm, req.LastLogIndex}
+	return t.canvass(last, func() error { return retryIfStale(t.NetworkTransport.RequestVote, id, to, req, resp) })
 }
 
-func (t *transport) timeVote(ask func() error) error {
+// canvass asks for a vote, unless this replica may not have its own.
+func (t *transport) canvass(last position, ask func() error) error {
 	began := time.Now()
+	if !t.probation.allows(last, began) {
+		return errOnProbation
+	}
 	if err := ask(); err != nil {
 		return err
 	}

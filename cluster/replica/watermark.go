@@ -34,19 +34,24 @@ func (h *Host) readWatermark(group string) (watermark, error) {
 
 // writeWatermark writes in place, since it runs every second beside the log's syncs.
 func (h *Host) writeWatermark(group string, w watermark) error {
+	raw := binary.BigEndian.AppendUint64(nil, w.term)
+	raw = binary.BigEndian.AppendUint64(raw, w.index)
+	return h.overwriteMark(group, binary.BigEndian.AppendUint32(raw, crc32.Checksum(raw, castagnoli)))
+}
+
+// overwriteMark writes the start of a file among the watermarks.
+func (h *Host) overwriteMark(name string, content []byte) error {
 	if h.cfg.WatermarkDir == "" {
 		return nil
 	}
 	if err := os.MkdirAll(h.cfg.WatermarkDir, 0o700); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(h.watermarkPath(group), os.O_CREATE|os.O_WRONLY, 0o600)
+	file, err := os.OpenFile(h.watermarkPath(name), os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
-	raw := binary.BigEndian.AppendUint64(nil, w.term)
-	raw = binary.BigEndian.AppendUint64(raw, w.index)
-	_, err = file.Write(binary.BigEndian.AppendUint32(raw, crc32.Checksum(raw, castagnoli)))
+	_, err = file.Write(content)
 	return errors.Join(err, file.Close())
 }
 
@@ -55,10 +60,16 @@ func (h *Host) removeWatermark(group string) error {
 	if h.cfg.WatermarkDir == "" {
 		return nil
 	}
-	if err := os.Remove(h.watermarkPath(group)); errors.Is(err, fs.ErrNotExist) {
+	removed := false
+	for _, suffix := range []string{"", peerMarksSuffix, fileMarkSuffix} {
+		err := os.Remove(h.watermarkPath(group + suffix))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		removed = removed || err == nil
+	}
+	if !removed {
 		return nil
-	} else if err != nil {
-		return err
 	}
 	return SyncDir(h.cfg.WatermarkDir)
 }

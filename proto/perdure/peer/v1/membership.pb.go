@@ -86,7 +86,7 @@ func (ConfigChange) EnumDescriptor() ([]byte, []int) {
 type Presence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Counts the starts of this data directory; the highest is the node's present self.
+	// Rises with each start of this data directory; the highest is the node's present self.
 	Boot        uint64 `protobuf:"varint,2,opt,name=boot,proto3" json:"boot,omitempty"`
 	Name        string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Region      string `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
@@ -614,7 +614,9 @@ type ReplicaReport struct {
 	Applied  uint64                 `protobuf:"varint,4,opt,name=applied,proto3" json:"applied,omitempty"`
 	Checksum uint32                 `protobuf:"varint,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	// The committed configuration. Only the leader reports it.
-	Servers       []*RaftServer `protobuf:"bytes,6,rep,name=servers,proto3" json:"servers,omitempty"`
+	Servers []*RaftServer `protobuf:"bytes,6,rep,name=servers,proto3" json:"servers,omitempty"`
+	// From level 2: why it gives no vote until all other voters have answered. Usually empty.
+	Withholding   string `protobuf:"bytes,7,opt,name=withholding,proto3" json:"withholding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -689,6 +691,13 @@ func (x *ReplicaReport) GetServers() []*RaftServer {
 		return x.Servers
 	}
 	return nil
+}
+
+func (x *ReplicaReport) GetWithholding() string {
+	if x != nil {
+		return x.Withholding
+	}
+	return ""
 }
 
 // One node in a group's Raft configuration.
@@ -1045,6 +1054,350 @@ func (x *SuccessionResponse) GetCanStand() bool {
 	return false
 }
 
+// From level 2. A replica tells another of its group how far it has come, and asks the same.
+type PositionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Group string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// The index of the caller's last applied entry.
+	Applied uint64 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	// The term of the caller's last applied batch, or zero if it does not know.
+	AppliedTerm uint64 `protobuf:"varint,3,opt,name=applied_term,json=appliedTerm,proto3" json:"applied_term,omitempty"`
+	// Asks for `last` and `committed`, which are read from the log.
+	WantsPositions bool `protobuf:"varint,4,opt,name=wants_positions,json=wantsPositions,proto3" json:"wants_positions,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *PositionRequest) Reset() {
+	*x = PositionRequest{}
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PositionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PositionRequest) ProtoMessage() {}
+
+func (x *PositionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PositionRequest.ProtoReflect.Descriptor instead.
+func (*PositionRequest) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_membership_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *PositionRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *PositionRequest) GetApplied() uint64 {
+	if x != nil {
+		return x.Applied
+	}
+	return 0
+}
+
+func (x *PositionRequest) GetAppliedTerm() uint64 {
+	if x != nil {
+		return x.AppliedTerm
+	}
+	return 0
+}
+
+func (x *PositionRequest) GetWantsPositions() bool {
+	if x != nil {
+		return x.WantsPositions
+	}
+	return false
+}
+
+// It is empty from a node that runs no replica of the group.
+type PositionResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Last      *LogPosition           `protobuf:"bytes,1,opt,name=last,proto3" json:"last,omitempty"`
+	Committed *LogPosition           `protobuf:"bytes,2,opt,name=committed,proto3" json:"committed,omitempty"`
+	// It leads, and has applied every earlier entry.
+	Leading bool `protobuf:"varint,3,opt,name=leading,proto3" json:"leading,omitempty"`
+	// It is a voter, and is not waiting to be vouched for.
+	CanStand bool `protobuf:"varint,4,opt,name=can_stand,json=canStand,proto3" json:"can_stand,omitempty"`
+	// The highest index that the caller has ever told it of.
+	CallerReached uint64   `protobuf:"varint,5,opt,name=caller_reached,json=callerReached,proto3" json:"caller_reached,omitempty"`
+	History       *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PositionResponse) Reset() {
+	*x = PositionResponse{}
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PositionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PositionResponse) ProtoMessage() {}
+
+func (x *PositionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PositionResponse.ProtoReflect.Descriptor instead.
+func (*PositionResponse) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_membership_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *PositionResponse) GetLast() *LogPosition {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *PositionResponse) GetCommitted() *LogPosition {
+	if x != nil {
+		return x.Committed
+	}
+	return nil
+}
+
+func (x *PositionResponse) GetLeading() bool {
+	if x != nil {
+		return x.Leading
+	}
+	return false
+}
+
+func (x *PositionResponse) GetCanStand() bool {
+	if x != nil {
+		return x.CanStand
+	}
+	return false
+}
+
+func (x *PositionResponse) GetCallerReached() uint64 {
+	if x != nil {
+		return x.CallerReached
+	}
+	return 0
+}
+
+func (x *PositionResponse) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+// What two replicas compare to tell whether one state can have come from the other.
+type History struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last batch that was applied, and its term. Zero: not known.
+	Term  uint64 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Batch uint64 `protobuf:"varint,2,opt,name=batch,proto3" json:"batch,omitempty"`
+	// A few, from the earlier of the two replicas' terms on.
+	Starts        []*TermStart `protobuf:"bytes,3,rep,name=starts,proto3" json:"starts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_membership_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *History) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *History) GetBatch() uint64 {
+	if x != nil {
+		return x.Batch
+	}
+	return 0
+}
+
+func (x *History) GetStarts() []*TermStart {
+	if x != nil {
+		return x.Starts
+	}
+	return nil
+}
+
+type LogPosition struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogPosition) Reset() {
+	*x = LogPosition{}
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogPosition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogPosition) ProtoMessage() {}
+
+func (x *LogPosition) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogPosition.ProtoReflect.Descriptor instead.
+func (*LogPosition) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_membership_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *LogPosition) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *LogPosition) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+// The first batch that was applied in a term.
+type TermStart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Batch         uint64                 `protobuf:"varint,3,opt,name=batch,proto3" json:"batch,omitempty"`
+	Checksum      uint32                 `protobuf:"fixed32,4,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TermStart) Reset() {
+	*x = TermStart{}
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TermStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TermStart) ProtoMessage() {}
+
+func (x *TermStart) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_membership_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TermStart.ProtoReflect.Descriptor instead.
+func (*TermStart) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_membership_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *TermStart) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *TermStart) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *TermStart) GetBatch() uint64 {
+	if x != nil {
+		return x.Batch
+	}
+	return 0
+}
+
+func (x *TermStart) GetChecksum() uint32 {
+	if x != nil {
+		return x.Checksum
+	}
+	return 0
+}
+
 var File_perdure_peer_v1_membership_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_membership_proto_rawDesc = "" +
@@ -1089,14 +1442,15 @@ const file_perdure_peer_v1_membership_proto_rawDesc = "" +
 	"\bdraining\x18\x01 \x01(\bR\bdraining\x12:\n" +
 	"\breplicas\x18\x02 \x03(\v2\x1e.perdure.peer.v1.ReplicaReportR\breplicas\x12\x14\n" +
 	"\x05level\x18\x03 \x01(\rR\x05level\x12\x18\n" +
-	"\arelease\x18\x04 \x01(\tR\arelease\"\xc0\x01\n" +
+	"\arelease\x18\x04 \x01(\tR\arelease\"\xe2\x01\n" +
 	"\rReplicaReport\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x18\n" +
 	"\aleading\x18\x03 \x01(\bR\aleading\x12\x18\n" +
 	"\aapplied\x18\x04 \x01(\x04R\aapplied\x12\x1a\n" +
 	"\bchecksum\x18\x05 \x01(\rR\bchecksum\x125\n" +
-	"\aservers\x18\x06 \x03(\v2\x1b.perdure.peer.v1.RaftServerR\aservers\"S\n" +
+	"\aservers\x18\x06 \x03(\v2\x1b.perdure.peer.v1.RaftServerR\aservers\x12 \n" +
+	"\vwithholding\x18\a \x01(\tR\vwithholding\"S\n" +
 	"\n" +
 	"RaftServer\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
@@ -1118,7 +1472,31 @@ const file_perdure_peer_v1_membership_proto_rawDesc = "" +
 	"\x06agrees\x18\x01 \x01(\bR\x06agrees\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x02 \x01(\x04R\tlastIndex\x12\x1b\n" +
-	"\tcan_stand\x18\x03 \x01(\bR\bcanStand*\xb3\x01\n" +
+	"\tcan_stand\x18\x03 \x01(\bR\bcanStand\"\x8d\x01\n" +
+	"\x0fPositionRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x18\n" +
+	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12!\n" +
+	"\fapplied_term\x18\x03 \x01(\x04R\vappliedTerm\x12'\n" +
+	"\x0fwants_positions\x18\x04 \x01(\bR\x0ewantsPositions\"\x92\x02\n" +
+	"\x10PositionResponse\x120\n" +
+	"\x04last\x18\x01 \x01(\v2\x1c.perdure.peer.v1.LogPositionR\x04last\x12:\n" +
+	"\tcommitted\x18\x02 \x01(\v2\x1c.perdure.peer.v1.LogPositionR\tcommitted\x12\x18\n" +
+	"\aleading\x18\x03 \x01(\bR\aleading\x12\x1b\n" +
+	"\tcan_stand\x18\x04 \x01(\bR\bcanStand\x12%\n" +
+	"\x0ecaller_reached\x18\x05 \x01(\x04R\rcallerReached\x122\n" +
+	"\ahistory\x18\x06 \x01(\v2\x18.perdure.peer.v1.HistoryR\ahistory\"g\n" +
+	"\aHistory\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05batch\x18\x02 \x01(\x04R\x05batch\x122\n" +
+	"\x06starts\x18\x03 \x03(\v2\x1a.perdure.peer.v1.TermStartR\x06starts\"7\n" +
+	"\vLogPosition\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\"g\n" +
+	"\tTermStart\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +
+	"\x05batch\x18\x03 \x01(\x04R\x05batch\x12\x1a\n" +
+	"\bchecksum\x18\x04 \x01(\aR\bchecksum*\xb3\x01\n" +
 	"\fConfigChange\x12\x1d\n" +
 	"\x19CONFIG_CHANGE_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19CONFIG_CHANGE_ADD_LEARNER\x10\x01\x12\x19\n" +
@@ -1140,7 +1518,7 @@ func file_perdure_peer_v1_membership_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_peer_v1_membership_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_perdure_peer_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_perdure_peer_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_perdure_peer_v1_membership_proto_goTypes = []any{
 	(ConfigChange)(0),            // 0: perdure.peer.v1.ConfigChange
 	(*Presence)(nil),             // 1: perdure.peer.v1.Presence
@@ -1159,22 +1537,31 @@ var file_perdure_peer_v1_membership_proto_goTypes = []any{
 	(*PinResponse)(nil),          // 14: perdure.peer.v1.PinResponse
 	(*SuccessionRequest)(nil),    // 15: perdure.peer.v1.SuccessionRequest
 	(*SuccessionResponse)(nil),   // 16: perdure.peer.v1.SuccessionResponse
-	(*v1.Member)(nil),            // 17: perdure.store.v1.Member
-	(*v1.Catalog)(nil),           // 18: perdure.store.v1.Catalog
+	(*PositionRequest)(nil),      // 17: perdure.peer.v1.PositionRequest
+	(*PositionResponse)(nil),     // 18: perdure.peer.v1.PositionResponse
+	(*History)(nil),              // 19: perdure.peer.v1.History
+	(*LogPosition)(nil),          // 20: perdure.peer.v1.LogPosition
+	(*TermStart)(nil),            // 21: perdure.peer.v1.TermStart
+	(*v1.Member)(nil),            // 22: perdure.store.v1.Member
+	(*v1.Catalog)(nil),           // 23: perdure.store.v1.Catalog
 }
 var file_perdure_peer_v1_membership_proto_depIdxs = []int32{
-	17, // 0: perdure.peer.v1.Charter.founders:type_name -> perdure.store.v1.Member
+	22, // 0: perdure.peer.v1.Charter.founders:type_name -> perdure.store.v1.Member
 	2,  // 1: perdure.peer.v1.AdmissionRequest.propose:type_name -> perdure.peer.v1.Charter
-	17, // 2: perdure.peer.v1.AdmissionRequest.join:type_name -> perdure.store.v1.Member
-	18, // 3: perdure.peer.v1.CatalogRequest.next:type_name -> perdure.store.v1.Catalog
+	22, // 2: perdure.peer.v1.AdmissionRequest.join:type_name -> perdure.store.v1.Member
+	23, // 3: perdure.peer.v1.CatalogRequest.next:type_name -> perdure.store.v1.Catalog
 	9,  // 4: perdure.peer.v1.NodeReport.replicas:type_name -> perdure.peer.v1.ReplicaReport
 	10, // 5: perdure.peer.v1.ReplicaReport.servers:type_name -> perdure.peer.v1.RaftServer
 	0,  // 6: perdure.peer.v1.ConfigChangeRequest.change:type_name -> perdure.peer.v1.ConfigChange
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	20, // 7: perdure.peer.v1.PositionResponse.last:type_name -> perdure.peer.v1.LogPosition
+	20, // 8: perdure.peer.v1.PositionResponse.committed:type_name -> perdure.peer.v1.LogPosition
+	19, // 9: perdure.peer.v1.PositionResponse.history:type_name -> perdure.peer.v1.History
+	21, // 10: perdure.peer.v1.History.starts:type_name -> perdure.peer.v1.TermStart
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_membership_proto_init() }
@@ -1188,7 +1575,7 @@ func file_perdure_peer_v1_membership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_membership_proto_rawDesc), len(file_perdure_peer_v1_membership_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
