@@ -182,7 +182,9 @@ func relay(t *testing.T, from, to *node, address string) string {
 }
 
 func (n *node) newTransport() *transport {
-	return newTransport(n.network, testGroup, &backoff{least: DefaultElectionTimeout}, newProbation(DefaultElectionTimeout, false), quiet)
+	passed := newProbation(DefaultElectionTimeout, false)
+	passed.vouch()
+	return newTransport(n.network, testGroup, &backoff{least: DefaultElectionTimeout}, passed, quiet)
 }
 
 // awaitLogDisk is asked about the format before each write to the log.
