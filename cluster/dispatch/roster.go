@@ -24,6 +24,11 @@ func (d *Dispatcher) Workers(ctx context.Context, hub uint64, routes ...*storev1
 	return all.Workers, all.Fits
 }
 
+// Fits says how near any worker comes to taking each route.
+func (d *Dispatcher) Fits(ctx context.Context, hub uint64, routes ...*storev1.Route) []peerv1.Fit {
+	return d.poll(ctx, &peerv1.WorkersRequest{Hub: hub, Routes: routes, OmitWorkers: true}).Fits
+}
+
 // Holders says who has each piece of an instance's or entity's work, by ticket, and how near any worker comes to taking each route.
 func (d *Dispatcher) Holders(ctx context.Context, hub uint64, id string, routes ...*storev1.Route) (map[uint64]*peerv1.Holder, []peerv1.Fit) {
 	all := d.poll(ctx, &peerv1.WorkersRequest{Hub: hub, Routes: routes, InstanceId: id})

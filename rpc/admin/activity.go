@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/perdure-dev/perdure/actors/engine/state"
 	"github.com/perdure-dev/perdure/actors/tag"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/dispatch/pool"
 	"github.com/perdure-dev/perdure/cluster/gateway"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -28,12 +30,34 @@ func (s *Service) GetBacklog(ctx context.Context, req *adminv1.GetBacklogRequest
 		return nil, err
 	}
 	found := survey.Hubs[hub.Id]
+	backlogs := found.GetBacklogs()
 	return &adminv1.GetBacklogResponse{
-		StoredBytes: found.GetBytes(), Lanes: sumLanes(hub, found.GetBacklogs()), UnknownQueues: sumUnknownQueues(hub, found.GetUnknownQueues(), time.Now()),
+		StoredBytes: found.GetBytes(), Lanes: sumLanes(hub, backlogs, s.fitsOfWaiting(ctx, hub, backlogs)), BusiestKeys: sumKeys(hub, backlogs),
+		UnknownQueues: sumUnknownQueues(hub, found.GetUnknownQueues(), time.Now()),
 	}, nil
 }
 
-func sumLanes(hub *catalog.Hub, backlogs []*peerv1.Backlog) (lanes []*adminv1.GetBacklogResponse_Lane) {
+// fitsOfWaiting says how well the connected workers suit each route that has work waiting.
+func (s *Service) fitsOfWaiting(ctx context.Context, hub *catalog.Hub, backlogs []*peerv1.Backlog) map[queue.Route]peerv1.Fit {
+	fits := map[queue.Route]peerv1.Fit{}
+	var routes []*storev1.Route
+	for _, part := range backlogs {
+		route := queue.RouteOf(part.Route)
+		if _, listed := fits[route]; !listed && part.Waiting > 0 {
+			fits[route] = peerv1.Fit_FIT_UNSPECIFIED
+			routes = append(routes, part.Route)
+		}
+	}
+	if len(routes) == 0 {
+		return nil
+	}
+	for i, fit := range s.cfg.Dispatcher.Fits(ctx, hub.Id, routes...) {
+		fits[queue.RouteOf(routes[i])] = fit
+	}
+	return fits
+}
+
+func sumLanes(hub *catalog.Hub, backlogs []*peerv1.Backlog, fits map[queue.Route]peerv1.Fit) (lanes []*adminv1.GetBacklogResponse_Lane) {
 	limits := gateway.LimitsOf(hub, backlogs)
 	byRoute := map[queue.Route]*adminv1.GetBacklogResponse_Lane{}
 	for _, part := range backlogs {
@@ -52,6 +76,8 @@ func sumLanes(hub *catalog.Hub, backlogs []*peerv1.Backlog) (lanes []*adminv1.Ge
 		if part.Waiting == 0 {
 			continue
 		}
+		_, noWorker := explainFit(hub, part.Route, fits[queue.RouteOf(part.Route)])
+		l.NoWorker = cmp.Or(l.NoWorker, noWorker)
 		l.HeldBy = cmp.Or(l.HeldBy, gateway.LimitNames[limits.Resolve(part.Route, part.HeldBy)])
 		if hub.Queue(route.Queue).GetPaused() {
 			l.HeldBy = "pause"
@@ -66,6 +92,34 @@ func sumLanes(hub *catalog.Hub, backlogs []*peerv1.Backlog) (lanes []*adminv1.Ge
 		)
 	})
 	return lanes
+}
+
+const keysPerQueue = 10
+
+func sumKeys(hub *catalog.Hub, backlogs []*peerv1.Backlog) (busiest []*adminv1.GetBacklogResponse_Key) {
+	type name struct{ queue, key string }
+	sums := map[name]*adminv1.GetBacklogResponse_Key{}
+	for _, backlog := range backlogs {
+		for _, part := range backlog.BusiestKeys {
+			n := name{hub.Queue(backlog.Route.Queue).GetName(), part.Key}
+			if sums[n] == nil {
+				sums[n] = &adminv1.GetBacklogResponse_Key{Queue: n.queue, Key: n.key}
+			}
+			sums[n].Waiting += uint32(part.Waiting)
+			sums[n].Running += uint32(part.Leased)
+		}
+	}
+	mostFirst := slices.SortedFunc(maps.Values(sums), func(a, b *adminv1.GetBacklogResponse_Key) int {
+		return cmp.Or(cmp.Compare(b.Waiting+b.Running, a.Waiting+a.Running), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Key, b.Key))
+	})
+	listed := map[string]int{}
+	for _, sum := range mostFirst {
+		if listed[sum.Queue] < keysPerQueue {
+			listed[sum.Queue]++
+			busiest = append(busiest, sum)
+		}
+	}
+	return busiest
 }
 
 // A tag that names no queue is shown for this long after its last work has run.
@@ -94,5 +148,14 @@ func (s *Service) ListWorkers(ctx context.Context, req *adminv1.ListWorkersReque
 		return nil, err
 	}
 	workers, _ := s.cfg.Dispatcher.Workers(ctx, hub.Id)
-	return &adminv1.ListWorkersResponse{Workers: workers}, nil
+	eligible := map[string]uint32{}
+	for _, settings := range hub.Queues {
+		eligible[settings.Name] = 0
+		for _, worker := range workers {
+			if pool.IsEligible(worker.Filters, settings) {
+				eligible[settings.Name]++
+			}
+		}
+	}
+	return &adminv1.ListWorkersResponse{Workers: workers, EligibleWorkers: eligible}, nil
 }

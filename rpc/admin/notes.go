@@ -26,6 +26,16 @@ func notesOf(found *peerv1.Inspection) (notes []*adminv1.Note) {
 		}
 		add(adminv1.NoteKind_NOTE_KIND_REWIND, actors.Timestamp(rewind.Time), text)
 	}
+	if found.UnlistedReceived > 0 {
+		add(adminv1.NoteKind_NOTE_KIND_EVENT, nil, fmt.Sprintf("Events of %d other names came earlier; see the history.", found.UnlistedReceived))
+	}
+	for _, event := range found.Received {
+		text := fmt.Sprintf("The event %q came.", event.Name)
+		if event.Count > 1 {
+			text = fmt.Sprintf("The event %q came, the last of %d.", event.Name, event.Count)
+		}
+		add(adminv1.NoteKind_NOTE_KIND_EVENT, event.Last, text)
+	}
 	if event := found.Suspension; event != nil {
 		add(adminv1.NoteKind_NOTE_KIND_SUSPENSION, event.Timestamp, "Suspended"+because(event.GetExecutionSuspended().Input.GetValue())+".")
 	}

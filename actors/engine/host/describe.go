@@ -1,15 +1,12 @@
 package host
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"github.com/perdure-dev/perdure/actors/engine/queue"
 	"github.com/perdure-dev/perdure/actors/engine/state"
 	"github.com/perdure-dev/perdure/actors/entity"
 	"github.com/perdure-dev/perdure/actors/orchestration"
 	pb "github.com/perdure-dev/perdure/proto/durabletask"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
-	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
 
 // Describe returns the actor as clients see it: an instance, an entity that has a state, or neither.
@@ -23,32 +20,6 @@ func (a *Actor) Describe(payloads bool) (*pb.OrchestrationState, *pb.EntityMetad
 	return nil, nil
 }
 
-// Inspect returns the actor's record and its work. It asks heldBy what limit a key of a lane is waiting for.
-func (a *Actor) Inspect(heldBy func(lane *queue.Lane, key string) peerv1.Limit) *peerv1.Inspection {
-	found := new(peerv1.Inspection)
-	if !a.stored.Exists() {
-		return found
-	}
-	found.Actor = a.stored.WithoutPayloads()
-	add := func(route queue.Route, ticket *storev1.Ticket, name string) {
-		found.Work = append(found.Work, &peerv1.Inspection_Work{
-			Route: route.Proto(), Ticket: proto.CloneOf(ticket), Name: name,
-			Leased: a.runtime.cfg.Queues.Leases().OnTicket(ticket.Seq) != nil || ticket.Loan != nil,
-			HeldBy: heldBy(a.hub.lanes.LaneOf(ticket), ticket.Key),
-		})
-	}
-	if route, ok := a.ready(); ok {
-		add(route, a.stored.Record.Ticket, a.stored.Record.Instance.GetName())
-	}
-	for _, activity := range a.stored.Activities() {
-		if len(found.Work) == state.InspectedItems {
-			break
-		}
-		add(queue.RouteOf(activity.Route), activity.Ticket, activity.Request.Name)
-	}
-	return found
-}
-
 // Survey returns each hub's size and backlogs. It asks heldBy what limit a lane is waiting for.
 func (r *Runtime) Survey(heldBy func(*queue.Lane) peerv1.Limit) (hubs []*peerv1.HubSurvey) {
 	detached := r.detachedActivities()
@@ -58,6 +29,7 @@ func (r *Runtime) Survey(heldBy func(*queue.Lane) peerv1.Limit) (hubs []*peerv1.
 			if lane.Waiting()+lane.Leased() > 0 {
 				survey.Backlogs = append(survey.Backlogs, &peerv1.Backlog{
 					Route: lane.Proto, Waiting: lane.Waiting(), Leased: lane.Leased(), Oldest: r.cfg.Queues.Oldest(lane), HeldBy: heldBy(lane),
+					BusiestKeys: r.cfg.Queues.BusiestKeys(lane),
 				})
 			}
 		}

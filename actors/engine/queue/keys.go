@@ -14,6 +14,7 @@ type keys struct {
 	count, items, waiting uint64
 	// inherited says that an earlier leader left some.
 	inherited bool
+	busiest   busiestKeys
 
 	// The work with no key has its turn here, unless it is parked.
 	plainTurn   uint64
@@ -222,6 +223,7 @@ func (q *Queues) Unpark(lane *Lane, key string) {
 func (q *Queues) saveKeys() {
 	for _, k := range q.touched {
 		k.touched = false
+		k.lane.keys.busiest.note(k.key, k.record.Count)
 		if k.record.Count == 0 {
 			continue
 		}

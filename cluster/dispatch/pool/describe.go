@@ -43,20 +43,24 @@ func (p *Pool) Describe(node string, req *peerv1.WorkersRequest) *peerv1.Workers
 	if settings == nil || h == nil {
 		return resp
 	}
-	for _, w := range h.workers {
+	for _, g := range h.groups {
+		// A node of level 1 does not know the fit of an inactive worker.
+		inactive := !slices.ContainsFunc(g.workers, (*Worker).takesWork) && p.index.Level() >= actors.LevelRecords
 		for i, route := range req.Routes {
-			fit := w.fit(settings, queue.RouteOf(route))
-			// A node of level 1 does not know this fit.
-			if fit == peerv1.Fit_FIT_TAKES && !w.takesWork() && p.index.Level() >= actors.LevelRecords {
+			fit := g.profile.fit(settings, queue.RouteOf(route))
+			if fit == peerv1.Fit_FIT_TAKES && inactive {
 				fit = peerv1.Fit_FIT_INACTIVE
 			}
 			resp.Fits[i] = Nearer(resp.Fits[i], fit)
 		}
-		if req.InstanceId == "" {
-			described := w.describe(node)
-			described.Items = w.oldestItems(min(itemsPerWorker, itemsPerNode/len(h.workers)))
-			resp.Workers = append(resp.Workers, described)
-		}
+	}
+	if req.InstanceId != "" || req.OmitWorkers {
+		return resp
+	}
+	for _, w := range h.workers {
+		described := w.describe(node)
+		described.Items = w.oldestItems(min(itemsPerWorker, itemsPerNode/len(h.workers)))
+		resp.Workers = append(resp.Workers, described)
 	}
 	return resp
 }
@@ -75,10 +79,13 @@ func (p *Pool) holdersOf(hub uint64, id, node string) map[uint64]*peerv1.Holder 
 
 func (w *Worker) describe(node string) *adminv1.Worker {
 	slots := func(kind storev1.WorkKind) *adminv1.Worker_Slots {
+		if w.filters != nil && w.versions[kind] == nil {
+			return new(adminv1.Worker_Slots)
+		}
 		return &adminv1.Worker_Slots{Limit: uint32(w.slots[kind]), Busy: uint32(w.busy[kind])}
 	}
 	described := &adminv1.Worker{
-		Id: w.ID, Node: node, UserAgent: w.UserAgent, Connected: timestamppb.New(w.connected), State: string(w.health.state),
+		Id: w.ID, Address: w.Connection, Node: node, UserAgent: w.UserAgent, Connected: timestamppb.New(w.connected), State: string(w.health.state),
 		Filters: w.filters, Orchestrations: slots(queue.Turn), Activities: slots(queue.Activity), Entities: slots(queue.EntityBatch),
 	}
 	if w.LastHeard != nil {

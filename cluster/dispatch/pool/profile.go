@@ -121,11 +121,16 @@ func (p *profile) lists(route queue.Route, name string) bool {
 	return ok && (len(versions) == 0 || slices.Contains(versions, route.Version))
 }
 
+// IsEligible reports whether a worker with these filters may take work of a queue, which is nil for the work in none.
+func IsEligible(filters *pb.WorkItemFilters, settings *storev1.TaskQueue) bool {
+	return filters == nil || settings == nil || settings.FilteredWorkers
+}
+
 func (p *profile) fit(hub *resources.Hub, route queue.Route) peerv1.Fit {
 	switch {
 	case p.slots[route.Kind] == 0:
 		return peerv1.Fit_FIT_UNSPECIFIED
-	case p.filters != nil && hub.Queue(route.Queue) != nil && !hub.Queue(route.Queue).FilteredWorkers:
+	case !IsEligible(p.filters, hub.Queue(route.Queue)):
 		return peerv1.Fit_FIT_FILTERED
 	case p.filters != nil && !p.lists(route, route.Name) && !p.lists(route, "*"):
 		return peerv1.Fit_FIT_UNSPECIFIED

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -35,7 +36,12 @@ func hubWorkersCommand() *cobra.Command {
 }
 
 func printWorkers(c *client, workers []*adminv1.Worker) {
-	slots := func(s *adminv1.Worker_Slots) string { return fmt.Sprintf("%d/%d", s.GetBusy(), s.GetLimit()) }
+	slots := func(s *adminv1.Worker_Slots) string {
+		if s.GetLimit() == 0 {
+			return "none"
+		}
+		return fmt.Sprintf("%d/%d", s.Busy, s.Limit)
+	}
 	c.table("WORKER,NODE,CONNECTED,ORCHESTRATIONS,ACTIVITIES,ENTITIES,STATE,LAST HEARD,OLDEST ITEM,FILTERS", rowsOf(workers, func(w *adminv1.Worker) []any {
 		var heard, oldest string
 		if w.LastHeard != nil {
@@ -45,7 +51,7 @@ func printWorkers(c *client, workers []*adminv1.Worker) {
 			oldest = showAge(w.Items[0].Since)
 		}
 		return []any{
-			w.Id, w.Node, w.Connected, slots(w.Orchestrations), slots(w.Activities), slots(w.Entities), w.State, heard, oldest, clip(showFilters(w.Filters)),
+			cmp.Or(w.Id, w.Address), w.Node, w.Connected, slots(w.Orchestrations), slots(w.Activities), slots(w.Entities), w.State, heard, oldest, clip(showFilters(w.Filters)),
 		}
 	}))
 }
@@ -54,7 +60,7 @@ func printHeldItems(c *client, workers []*adminv1.Worker) {
 	var rows [][]any
 	for _, w := range workers {
 		for _, item := range w.Items {
-			rows = append(rows, []any{w.Id, w.Node, item.Kind, item.Name, item.InstanceId, showAge(item.Since)})
+			rows = append(rows, []any{cmp.Or(w.Id, w.Address), w.Node, item.Kind, item.Name, item.InstanceId, showAge(item.Since)})
 		}
 	}
 	c.table("WORKER,NODE,KIND,NAME,INSTANCE,HELD FOR", rows)

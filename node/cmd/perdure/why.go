@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,33 +18,20 @@ func whyCommand(cmd *cobra.Command) *cobra.Command {
 			if len(why.Waits) == 0 {
 				c.line("%s is not waiting for anything.", args[0])
 			}
-			printWaits(c, why.Waits)
+			for _, wait := range why.Waits {
+				c.line("%s", showWait(wait))
+			}
 			printRecord(c, why)
 		})
 	})
 }
 
-// printWaits prints those that read the same once, with their number.
-func printWaits(c *client, waits []*adminv1.Wait) {
-	var lines []string
-	counts := map[string]int{}
-	for _, wait := range waits {
-		line := showWait(wait)
-		if counts[line] == 0 {
-			lines = append(lines, line)
-		}
-		counts[line]++
-	}
-	for _, line := range lines {
-		if counts[line] > 1 {
-			line += fmt.Sprintf(" (x %d)", counts[line])
-		}
-		c.line("%s", line)
-	}
-}
-
 func showWait(wait *adminv1.Wait) string {
-	text := strings.TrimPrefix(wait.Subject+": "+wait.Detail, ": ")
+	subject := wait.Subject
+	if wait.Count > 1 {
+		subject += fmt.Sprintf(" x %d", wait.Count)
+	}
+	text := subject + ": " + wait.Detail
 	if wait.Until != nil {
 		text += " (until " + cell(wait.Until) + ")"
 	}

@@ -75,6 +75,8 @@ type GetBacklogResponse struct {
 	StoredBytes uint64                     `protobuf:"varint,2,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
 	// The 32 that were seen last, within 7 days.
 	UnknownQueues []*GetBacklogResponse_UnknownQueue `protobuf:"bytes,3,rep,name=unknown_queues,json=unknownQueues,proto3" json:"unknown_queues,omitempty"`
+	// Up to 10 for each queue, those with the most work first.
+	BusiestKeys   []*GetBacklogResponse_Key `protobuf:"bytes,4,rep,name=busiest_keys,json=busiestKeys,proto3" json:"busiest_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -130,6 +132,13 @@ func (x *GetBacklogResponse) GetUnknownQueues() []*GetBacklogResponse_UnknownQue
 	return nil
 }
 
+func (x *GetBacklogResponse) GetBusiestKeys() []*GetBacklogResponse_Key {
+	if x != nil {
+		return x.BusiestKeys
+	}
+	return nil
+}
+
 type ListWorkersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hub           string                 `protobuf:"bytes,1,opt,name=hub,proto3" json:"hub,omitempty"`
@@ -175,10 +184,12 @@ func (x *ListWorkersRequest) GetHub() string {
 }
 
 type ListWorkersResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Workers       []*Worker              `protobuf:"bytes,1,rep,name=workers,proto3" json:"workers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Workers []*Worker              `protobuf:"bytes,1,rep,name=workers,proto3" json:"workers,omitempty"`
+	// For each queue, by name: how many of the workers may take its work.
+	EligibleWorkers map[string]uint32 `protobuf:"bytes,2,rep,name=eligible_workers,json=eligibleWorkers,proto3" json:"eligible_workers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListWorkersResponse) Reset() {
@@ -218,6 +229,13 @@ func (x *ListWorkersResponse) GetWorkers() []*Worker {
 	return nil
 }
 
+func (x *ListWorkersResponse) GetEligibleWorkers() map[string]uint32 {
+	if x != nil {
+		return x.EligibleWorkers
+	}
+	return nil
+}
+
 type Worker struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -235,7 +253,9 @@ type Worker struct {
 	// "active", or why it gets no work: "silent", "not reading" or "refused".
 	State string `protobuf:"bytes,10,opt,name=state,proto3" json:"state,omitempty"`
 	// The 200 that it has had longest, oldest first.
-	Items         []*Worker_Item `protobuf:"bytes,11,rep,name=items,proto3" json:"items,omitempty"`
+	Items []*Worker_Item `protobuf:"bytes,11,rep,name=items,proto3" json:"items,omitempty"`
+	// The other end of its connection, which may be a proxy.
+	Address       string `protobuf:"bytes,12,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +365,13 @@ func (x *Worker) GetItems() []*Worker_Item {
 		return x.Items
 	}
 	return nil
+}
+
+func (x *Worker) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
 }
 
 type GetTaskUsageRequest struct {
@@ -584,7 +611,9 @@ type GetBacklogResponse_Lane struct {
 	// Those of the running that have timed out or been dropped. Their results will have no effect.
 	Unawaited uint32 `protobuf:"varint,10,opt,name=unawaited,proto3" json:"unawaited,omitempty"`
 	// What holds it back, if anything: "pause", "rate", "concurrency", "key-rate", "key-concurrency", "capacity" or "failover".
-	HeldBy        string `protobuf:"bytes,11,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
+	HeldBy string `protobuf:"bytes,11,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
+	// If some of it waits and no connected worker would take that: why, in words.
+	NoWorker      string `protobuf:"bytes,12,opt,name=no_worker,json=noWorker,proto3" json:"no_worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -696,6 +725,83 @@ func (x *GetBacklogResponse_Lane) GetHeldBy() string {
 	return ""
 }
 
+func (x *GetBacklogResponse_Lane) GetNoWorker() string {
+	if x != nil {
+		return x.NoWorker
+	}
+	return ""
+}
+
+// The work of one value of the tag Perdure_Key. Each lane of each shard reports only its busiest keys, so these are lower bounds.
+type GetBacklogResponse_Key struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the work that is in no queue.
+	Queue         string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Waiting       uint32 `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Running       uint32 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetBacklogResponse_Key) Reset() {
+	*x = GetBacklogResponse_Key{}
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetBacklogResponse_Key) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetBacklogResponse_Key) ProtoMessage() {}
+
+func (x *GetBacklogResponse_Key) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetBacklogResponse_Key.ProtoReflect.Descriptor instead.
+func (*GetBacklogResponse_Key) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_activity_proto_rawDescGZIP(), []int{1, 1}
+}
+
+func (x *GetBacklogResponse_Key) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *GetBacklogResponse_Key) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *GetBacklogResponse_Key) GetWaiting() uint32 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *GetBacklogResponse_Key) GetRunning() uint32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
 // A tag that names no queue, and whose work has run with no queue's limits.
 type GetBacklogResponse_UnknownQueue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -708,7 +814,7 @@ type GetBacklogResponse_UnknownQueue struct {
 
 func (x *GetBacklogResponse_UnknownQueue) Reset() {
 	*x = GetBacklogResponse_UnknownQueue{}
-	mi := &file_perdure_admin_v1_activity_proto_msgTypes[9]
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +826,7 @@ func (x *GetBacklogResponse_UnknownQueue) String() string {
 func (*GetBacklogResponse_UnknownQueue) ProtoMessage() {}
 
 func (x *GetBacklogResponse_UnknownQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_activity_proto_msgTypes[9]
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +839,7 @@ func (x *GetBacklogResponse_UnknownQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBacklogResponse_UnknownQueue.ProtoReflect.Descriptor instead.
 func (*GetBacklogResponse_UnknownQueue) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_activity_proto_rawDescGZIP(), []int{1, 1}
+	return file_perdure_admin_v1_activity_proto_rawDescGZIP(), []int{1, 2}
 }
 
 func (x *GetBacklogResponse_UnknownQueue) GetName() string {
@@ -758,16 +864,17 @@ func (x *GetBacklogResponse_UnknownQueue) GetLastSeen() *timestamppb.Timestamp {
 }
 
 type Worker_Slots struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limit         uint32                 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
-	Busy          uint32                 `protobuf:"varint,2,opt,name=busy,proto3" json:"busy,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Zero if the worker takes nothing of this kind.
+	Limit         uint32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Busy          uint32 `protobuf:"varint,2,opt,name=busy,proto3" json:"busy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Worker_Slots) Reset() {
 	*x = Worker_Slots{}
-	mi := &file_perdure_admin_v1_activity_proto_msgTypes[10]
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +886,7 @@ func (x *Worker_Slots) String() string {
 func (*Worker_Slots) ProtoMessage() {}
 
 func (x *Worker_Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_activity_proto_msgTypes[10]
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +931,7 @@ type Worker_Item struct {
 
 func (x *Worker_Item) Reset() {
 	*x = Worker_Item{}
-	mi := &file_perdure_admin_v1_activity_proto_msgTypes[11]
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +943,7 @@ func (x *Worker_Item) String() string {
 func (*Worker_Item) ProtoMessage() {}
 
 func (x *Worker_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_activity_proto_msgTypes[11]
+	mi := &file_perdure_admin_v1_activity_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,11 +993,12 @@ const file_perdure_admin_v1_activity_proto_rawDesc = "" +
 	"\n" +
 	"\x1fperdure/admin/v1/activity.proto\x12\x10perdure.admin.v1\x1a\x18durabletask/worker.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"%\n" +
 	"\x11GetBacklogRequest\x12\x10\n" +
-	"\x03hub\x18\x01 \x01(\tR\x03hub\"\x82\x05\n" +
+	"\x03hub\x18\x01 \x01(\tR\x03hub\"\xcf\x06\n" +
 	"\x12GetBacklogResponse\x12?\n" +
 	"\x05lanes\x18\x01 \x03(\v2).perdure.admin.v1.GetBacklogResponse.LaneR\x05lanes\x12!\n" +
 	"\fstored_bytes\x18\x02 \x01(\x04R\vstoredBytes\x12X\n" +
-	"\x0eunknown_queues\x18\x03 \x03(\v21.perdure.admin.v1.GetBacklogResponse.UnknownQueueR\runknownQueues\x1a\xba\x02\n" +
+	"\x0eunknown_queues\x18\x03 \x03(\v21.perdure.admin.v1.GetBacklogResponse.UnknownQueueR\runknownQueues\x12K\n" +
+	"\fbusiest_keys\x18\x04 \x03(\v2(.perdure.admin.v1.GetBacklogResponse.KeyR\vbusiestKeys\x1a\xd7\x02\n" +
 	"\x04Lane\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -904,15 +1012,25 @@ const file_perdure_admin_v1_activity_proto_rawDesc = "" +
 	"\bpriority\x18\t \x01(\rR\bpriority\x12\x1c\n" +
 	"\tunawaited\x18\n" +
 	" \x01(\rR\tunawaited\x12\x17\n" +
-	"\aheld_by\x18\v \x01(\tR\x06heldBy\x1aq\n" +
+	"\aheld_by\x18\v \x01(\tR\x06heldBy\x12\x1b\n" +
+	"\tno_worker\x18\f \x01(\tR\bnoWorker\x1aa\n" +
+	"\x03Key\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x18\n" +
+	"\awaiting\x18\x03 \x01(\rR\awaiting\x12\x18\n" +
+	"\arunning\x18\x04 \x01(\rR\arunning\x1aq\n" +
 	"\fUnknownQueue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05items\x18\x02 \x01(\x04R\x05items\x127\n" +
 	"\tlast_seen\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\"&\n" +
 	"\x12ListWorkersRequest\x12\x10\n" +
-	"\x03hub\x18\x01 \x01(\tR\x03hub\"I\n" +
+	"\x03hub\x18\x01 \x01(\tR\x03hub\"\xf4\x01\n" +
 	"\x13ListWorkersResponse\x122\n" +
-	"\aworkers\x18\x01 \x03(\v2\x18.perdure.admin.v1.WorkerR\aworkers\"\xb2\x05\n" +
+	"\aworkers\x18\x01 \x03(\v2\x18.perdure.admin.v1.WorkerR\aworkers\x12e\n" +
+	"\x10eligible_workers\x18\x02 \x03(\v2:.perdure.admin.v1.ListWorkersResponse.EligibleWorkersEntryR\x0feligibleWorkers\x1aB\n" +
+	"\x14EligibleWorkersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xcc\x05\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x1d\n" +
@@ -929,7 +1047,8 @@ const file_perdure_admin_v1_activity_proto_rawDesc = "" +
 	"last_heard\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tlastHeard\x12\x14\n" +
 	"\x05state\x18\n" +
 	" \x01(\tR\x05state\x123\n" +
-	"\x05items\x18\v \x03(\v2\x1d.perdure.admin.v1.Worker.ItemR\x05items\x1a1\n" +
+	"\x05items\x18\v \x03(\v2\x1d.perdure.admin.v1.Worker.ItemR\x05items\x12\x18\n" +
+	"\aaddress\x18\f \x01(\tR\aaddress\x1a1\n" +
 	"\x05Slots\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12\x12\n" +
 	"\x04busy\x18\x02 \x01(\rR\x04busy\x1a\x81\x01\n" +
@@ -969,7 +1088,7 @@ func file_perdure_admin_v1_activity_proto_rawDescGZIP() []byte {
 	return file_perdure_admin_v1_activity_proto_rawDescData
 }
 
-var file_perdure_admin_v1_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_perdure_admin_v1_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_perdure_admin_v1_activity_proto_goTypes = []any{
 	(*GetBacklogRequest)(nil),               // 0: perdure.admin.v1.GetBacklogRequest
 	(*GetBacklogResponse)(nil),              // 1: perdure.admin.v1.GetBacklogResponse
@@ -980,32 +1099,36 @@ var file_perdure_admin_v1_activity_proto_goTypes = []any{
 	(*GetTaskUsageResponse)(nil),            // 6: perdure.admin.v1.GetTaskUsageResponse
 	(*TaskUsage)(nil),                       // 7: perdure.admin.v1.TaskUsage
 	(*GetBacklogResponse_Lane)(nil),         // 8: perdure.admin.v1.GetBacklogResponse.Lane
-	(*GetBacklogResponse_UnknownQueue)(nil), // 9: perdure.admin.v1.GetBacklogResponse.UnknownQueue
-	(*Worker_Slots)(nil),                    // 10: perdure.admin.v1.Worker.Slots
-	(*Worker_Item)(nil),                     // 11: perdure.admin.v1.Worker.Item
-	(*timestamppb.Timestamp)(nil),           // 12: google.protobuf.Timestamp
-	(*durabletask.WorkItemFilters)(nil),     // 13: WorkItemFilters
+	(*GetBacklogResponse_Key)(nil),          // 9: perdure.admin.v1.GetBacklogResponse.Key
+	(*GetBacklogResponse_UnknownQueue)(nil), // 10: perdure.admin.v1.GetBacklogResponse.UnknownQueue
+	nil,                                     // 11: perdure.admin.v1.ListWorkersResponse.EligibleWorkersEntry
+	(*Worker_Slots)(nil),                    // 12: perdure.admin.v1.Worker.Slots
+	(*Worker_Item)(nil),                     // 13: perdure.admin.v1.Worker.Item
+	(*timestamppb.Timestamp)(nil),           // 14: google.protobuf.Timestamp
+	(*durabletask.WorkItemFilters)(nil),     // 15: WorkItemFilters
 }
 var file_perdure_admin_v1_activity_proto_depIdxs = []int32{
 	8,  // 0: perdure.admin.v1.GetBacklogResponse.lanes:type_name -> perdure.admin.v1.GetBacklogResponse.Lane
-	9,  // 1: perdure.admin.v1.GetBacklogResponse.unknown_queues:type_name -> perdure.admin.v1.GetBacklogResponse.UnknownQueue
-	4,  // 2: perdure.admin.v1.ListWorkersResponse.workers:type_name -> perdure.admin.v1.Worker
-	12, // 3: perdure.admin.v1.Worker.connected:type_name -> google.protobuf.Timestamp
-	13, // 4: perdure.admin.v1.Worker.filters:type_name -> WorkItemFilters
-	10, // 5: perdure.admin.v1.Worker.orchestrations:type_name -> perdure.admin.v1.Worker.Slots
-	10, // 6: perdure.admin.v1.Worker.activities:type_name -> perdure.admin.v1.Worker.Slots
-	10, // 7: perdure.admin.v1.Worker.entities:type_name -> perdure.admin.v1.Worker.Slots
-	12, // 8: perdure.admin.v1.Worker.last_heard:type_name -> google.protobuf.Timestamp
-	11, // 9: perdure.admin.v1.Worker.items:type_name -> perdure.admin.v1.Worker.Item
-	7,  // 10: perdure.admin.v1.GetTaskUsageResponse.days:type_name -> perdure.admin.v1.TaskUsage
-	12, // 11: perdure.admin.v1.GetBacklogResponse.Lane.oldest:type_name -> google.protobuf.Timestamp
-	12, // 12: perdure.admin.v1.GetBacklogResponse.UnknownQueue.last_seen:type_name -> google.protobuf.Timestamp
-	12, // 13: perdure.admin.v1.Worker.Item.since:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	10, // 1: perdure.admin.v1.GetBacklogResponse.unknown_queues:type_name -> perdure.admin.v1.GetBacklogResponse.UnknownQueue
+	9,  // 2: perdure.admin.v1.GetBacklogResponse.busiest_keys:type_name -> perdure.admin.v1.GetBacklogResponse.Key
+	4,  // 3: perdure.admin.v1.ListWorkersResponse.workers:type_name -> perdure.admin.v1.Worker
+	11, // 4: perdure.admin.v1.ListWorkersResponse.eligible_workers:type_name -> perdure.admin.v1.ListWorkersResponse.EligibleWorkersEntry
+	14, // 5: perdure.admin.v1.Worker.connected:type_name -> google.protobuf.Timestamp
+	15, // 6: perdure.admin.v1.Worker.filters:type_name -> WorkItemFilters
+	12, // 7: perdure.admin.v1.Worker.orchestrations:type_name -> perdure.admin.v1.Worker.Slots
+	12, // 8: perdure.admin.v1.Worker.activities:type_name -> perdure.admin.v1.Worker.Slots
+	12, // 9: perdure.admin.v1.Worker.entities:type_name -> perdure.admin.v1.Worker.Slots
+	14, // 10: perdure.admin.v1.Worker.last_heard:type_name -> google.protobuf.Timestamp
+	13, // 11: perdure.admin.v1.Worker.items:type_name -> perdure.admin.v1.Worker.Item
+	7,  // 12: perdure.admin.v1.GetTaskUsageResponse.days:type_name -> perdure.admin.v1.TaskUsage
+	14, // 13: perdure.admin.v1.GetBacklogResponse.Lane.oldest:type_name -> google.protobuf.Timestamp
+	14, // 14: perdure.admin.v1.GetBacklogResponse.UnknownQueue.last_seen:type_name -> google.protobuf.Timestamp
+	14, // 15: perdure.admin.v1.Worker.Item.since:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_perdure_admin_v1_activity_proto_init() }
@@ -1019,7 +1142,7 @@ func file_perdure_admin_v1_activity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_admin_v1_activity_proto_rawDesc), len(file_perdure_admin_v1_activity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -32,6 +32,8 @@ const (
 	NoteKind_NOTE_KIND_UNTAKEN       NoteKind = 2
 	NoteKind_NOTE_KIND_REWIND        NoteKind = 3
 	NoteKind_NOTE_KIND_FAILED_SIGNAL NoteKind = 4
+	// An external event that an unfinished instance has been given.
+	NoteKind_NOTE_KIND_EVENT NoteKind = 5
 )
 
 // Enum value maps for NoteKind.
@@ -42,6 +44,7 @@ var (
 		2: "NOTE_KIND_UNTAKEN",
 		3: "NOTE_KIND_REWIND",
 		4: "NOTE_KIND_FAILED_SIGNAL",
+		5: "NOTE_KIND_EVENT",
 	}
 	NoteKind_value = map[string]int32{
 		"NOTE_KIND_UNSPECIFIED":   0,
@@ -49,6 +52,7 @@ var (
 		"NOTE_KIND_UNTAKEN":       2,
 		"NOTE_KIND_REWIND":        3,
 		"NOTE_KIND_FAILED_SIGNAL": 4,
+		"NOTE_KIND_EVENT":         5,
 	}
 )
 
@@ -108,6 +112,10 @@ const (
 	WaitReason_WAIT_REASON_PRIORITY WaitReason = 19
 	// Its shard's new leader does not yet know what workers are running.
 	WaitReason_WAIT_REASON_FAILOVER WaitReason = 20
+	// Its timer may be the deadline for an external event.
+	WaitReason_WAIT_REASON_POSSIBLE_EVENT WaitReason = 21
+	// No worker has them, and they are too many for each one's cause to be looked up.
+	WaitReason_WAIT_REASON_UNEXAMINED WaitReason = 22
 )
 
 // Enum value maps for WaitReason.
@@ -134,6 +142,8 @@ var (
 		18: "WAIT_REASON_KEY_CONCURRENCY",
 		19: "WAIT_REASON_PRIORITY",
 		20: "WAIT_REASON_FAILOVER",
+		21: "WAIT_REASON_POSSIBLE_EVENT",
+		22: "WAIT_REASON_UNEXAMINED",
 	}
 	WaitReason_value = map[string]int32{
 		"WAIT_REASON_UNSPECIFIED":           0,
@@ -157,6 +167,8 @@ var (
 		"WAIT_REASON_KEY_CONCURRENCY":       18,
 		"WAIT_REASON_PRIORITY":              19,
 		"WAIT_REASON_FAILOVER":              20,
+		"WAIT_REASON_POSSIBLE_EVENT":        21,
+		"WAIT_REASON_UNEXAMINED":            22,
 	}
 )
 
@@ -243,11 +255,11 @@ func (x *ExplainInstanceRequest) GetInstanceId() string {
 
 type ExplainInstanceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For a finished instance, only the activities that it left behind. At most 100.
+	// For a finished instance, only the activities that it left behind. At most 100, and a notice says if there are more.
 	Waits []*Wait `protobuf:"bytes,1,rep,name=waits,proto3" json:"waits,omitempty"`
 	// Things that are probably mistakes, such as a tag that names no queue.
 	Notices []string `protobuf:"bytes,2,rep,name=notices,proto3" json:"notices,omitempty"`
-	// What else is on record: a suspension's reason, events that no turn has taken, rewinds, and signals that failed.
+	// What else is on record: a suspension's reason, events that came or that no turn has taken, rewinds, and signals that failed.
 	Notes         []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -364,7 +376,7 @@ func (x *Note) GetText() string {
 	return ""
 }
 
-// One thing that an instance waits for.
+// One thing that an instance waits for, or several that wait alike.
 type Wait struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Reason WaitReason             `protobuf:"varint,1,opt,name=reason,proto3,enum=perdure.admin.v1.WaitReason" json:"reason,omitempty"`
@@ -372,11 +384,15 @@ type Wait struct {
 	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	// The reason in words, with the fix where there is one.
 	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
-	// When a timer or a back-off ends.
+	// When a timer or a back-off ends. Of several, the first.
 	Until *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
 	// Deliveries that brought no result, and why the last did not.
-	Attempts      uint32 `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	LastCause     string `protobuf:"bytes,6,opt,name=last_cause,json=lastCause,proto3" json:"last_cause,omitempty"`
+	Attempts  uint32 `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	LastCause string `protobuf:"bytes,6,opt,name=last_cause,json=lastCause,proto3" json:"last_cause,omitempty"`
+	// How many wait alike.
+	Count uint32 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
+	// The instances and entities that the detail names.
+	InstanceIds   []string `protobuf:"bytes,8,rep,name=instance_ids,json=instanceIds,proto3" json:"instance_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +469,20 @@ func (x *Wait) GetLastCause() string {
 	return ""
 }
 
+func (x *Wait) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Wait) GetInstanceIds() []string {
+	if x != nil {
+		return x.InstanceIds
+	}
+	return nil
+}
+
 var File_perdure_admin_v1_explain_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_explain_proto_rawDesc = "" +
@@ -469,7 +499,7 @@ const file_perdure_admin_v1_explain_proto_rawDesc = "" +
 	"\x04Note\x12.\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1a.perdure.admin.v1.NoteKindR\x04kind\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"\xdb\x01\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"\x94\x02\n" +
 	"\x04Wait\x124\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1c.perdure.admin.v1.WaitReasonR\x06reason\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
@@ -477,13 +507,16 @@ const file_perdure_admin_v1_explain_proto_rawDesc = "" +
 	"\x05until\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1a\n" +
 	"\battempts\x18\x05 \x01(\rR\battempts\x12\x1d\n" +
 	"\n" +
-	"last_cause\x18\x06 \x01(\tR\tlastCause*\x89\x01\n" +
+	"last_cause\x18\x06 \x01(\tR\tlastCause\x12\x14\n" +
+	"\x05count\x18\a \x01(\rR\x05count\x12!\n" +
+	"\finstance_ids\x18\b \x03(\tR\vinstanceIds*\x9e\x01\n" +
 	"\bNoteKind\x12\x19\n" +
 	"\x15NOTE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14NOTE_KIND_SUSPENSION\x10\x01\x12\x15\n" +
 	"\x11NOTE_KIND_UNTAKEN\x10\x02\x12\x14\n" +
 	"\x10NOTE_KIND_REWIND\x10\x03\x12\x1b\n" +
-	"\x17NOTE_KIND_FAILED_SIGNAL\x10\x04*\xd8\x04\n" +
+	"\x17NOTE_KIND_FAILED_SIGNAL\x10\x04\x12\x13\n" +
+	"\x0fNOTE_KIND_EVENT\x10\x05*\x94\x05\n" +
 	"\n" +
 	"WaitReason\x12\x1b\n" +
 	"\x17WAIT_REASON_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -507,7 +540,9 @@ const file_perdure_admin_v1_explain_proto_rawDesc = "" +
 	"\x14WAIT_REASON_KEY_RATE\x10\x11\x12\x1f\n" +
 	"\x1bWAIT_REASON_KEY_CONCURRENCY\x10\x12\x12\x18\n" +
 	"\x14WAIT_REASON_PRIORITY\x10\x13\x12\x18\n" +
-	"\x14WAIT_REASON_FAILOVER\x10\x14B?Z=github.com/perdure-dev/perdure/proto/perdure/admin/v1;adminv1b\x06proto3"
+	"\x14WAIT_REASON_FAILOVER\x10\x14\x12\x1e\n" +
+	"\x1aWAIT_REASON_POSSIBLE_EVENT\x10\x15\x12\x1a\n" +
+	"\x16WAIT_REASON_UNEXAMINED\x10\x16B?Z=github.com/perdure-dev/perdure/proto/perdure/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_perdure_admin_v1_explain_proto_rawDescOnce sync.Once

@@ -556,7 +556,9 @@ type WorkersRequest struct {
 	Hub    uint64                 `protobuf:"varint,1,opt,name=hub,proto3" json:"hub,omitempty"`
 	Routes []*v1.Route            `protobuf:"bytes,2,rep,name=routes,proto3" json:"routes,omitempty"`
 	// If set, the answer has the holders of this instance's or entity's work in place of the workers.
-	InstanceId    string `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	InstanceId string `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	// The answer needs only the fits.
+	OmitWorkers   bool `protobuf:"varint,4,opt,name=omit_workers,json=omitWorkers,proto3" json:"omit_workers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +612,13 @@ func (x *WorkersRequest) GetInstanceId() string {
 		return x.InstanceId
 	}
 	return ""
+}
+
+func (x *WorkersRequest) GetOmitWorkers() bool {
+	if x != nil {
+		return x.OmitWorkers
+	}
+	return false
 }
 
 type WorkersResponse struct {
@@ -933,12 +942,13 @@ const file_perdure_peer_v1_dispatch_proto_rawDesc = "" +
 	"\x04item\x18\x02 \x01(\fR\x04item\x12\x1c\n" +
 	"\atask_id\x18\x03 \x01(\x05H\x00R\x06taskId\x88\x01\x01B\n" +
 	"\n" +
-	"\b_task_id\"t\n" +
+	"\b_task_id\"\x97\x01\n" +
 	"\x0eWorkersRequest\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\x04R\x03hub\x12/\n" +
 	"\x06routes\x18\x02 \x03(\v2\x17.perdure.store.v1.RouteR\x06routes\x12\x1f\n" +
 	"\vinstance_id\x18\x03 \x01(\tR\n" +
-	"instanceId\"\x8d\x02\n" +
+	"instanceId\x12!\n" +
+	"\fomit_workers\x18\x04 \x01(\bR\vomitWorkers\"\x8d\x02\n" +
 	"\x0fWorkersResponse\x122\n" +
 	"\aworkers\x18\x01 \x03(\v2\x18.perdure.admin.v1.WorkerR\aworkers\x12(\n" +
 	"\x04fits\x18\x02 \x03(\x0e2\x14.perdure.peer.v1.FitR\x04fits\x12G\n" +

@@ -13,6 +13,7 @@ import (
 	v1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -72,9 +73,17 @@ type Inspection struct {
 	// The first events of an orchestration's inbox, with their payloads cut short.
 	Untaken []*durabletask.HistoryEvent `protobuf:"bytes,10,rep,name=untaken,proto3" json:"untaken,omitempty"`
 	// The suspension that is in force.
-	Suspension    *durabletask.HistoryEvent `protobuf:"bytes,11,opt,name=suspension,proto3" json:"suspension,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Suspension *durabletask.HistoryEvent `protobuf:"bytes,11,opt,name=suspension,proto3" json:"suspension,omitempty"`
+	// The activities that work leaves out, and how many of those a worker has.
+	Unlisted       uint32 `protobuf:"varint,12,opt,name=unlisted,proto3" json:"unlisted,omitempty"`
+	UnlistedLeased uint32 `protobuf:"varint,13,opt,name=unlisted_leased,json=unlistedLeased,proto3" json:"unlisted_leased,omitempty"`
+	// How many of its kind and name each of awaited stands for. Absent means one.
+	AwaitedCounts []uint32 `protobuf:"varint,14,rep,packed,name=awaited_counts,json=awaitedCounts,proto3" json:"awaited_counts,omitempty"`
+	// The names that came last, the oldest first, and how many other names there are.
+	Received         []*Inspection_Received `protobuf:"bytes,15,rep,name=received,proto3" json:"received,omitempty"`
+	UnlistedReceived uint32                 `protobuf:"varint,16,opt,name=unlisted_received,json=unlistedReceived,proto3" json:"unlisted_received,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Inspection) Reset() {
@@ -140,6 +149,41 @@ func (x *Inspection) GetSuspension() *durabletask.HistoryEvent {
 		return x.Suspension
 	}
 	return nil
+}
+
+func (x *Inspection) GetUnlisted() uint32 {
+	if x != nil {
+		return x.Unlisted
+	}
+	return 0
+}
+
+func (x *Inspection) GetUnlistedLeased() uint32 {
+	if x != nil {
+		return x.UnlistedLeased
+	}
+	return 0
+}
+
+func (x *Inspection) GetAwaitedCounts() []uint32 {
+	if x != nil {
+		return x.AwaitedCounts
+	}
+	return nil
+}
+
+func (x *Inspection) GetReceived() []*Inspection_Received {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+func (x *Inspection) GetUnlistedReceived() uint32 {
+	if x != nil {
+		return x.UnlistedReceived
+	}
+	return 0
 }
 
 // Confirms that the shard can commit, and reports on its hubs.
@@ -258,7 +302,8 @@ type Backlog struct {
 	BackingOff uint64 `protobuf:"varint,5,opt,name=backing_off,json=backingOff,proto3" json:"backing_off,omitempty"`
 	HeldBy     Limit  `protobuf:"varint,6,opt,name=held_by,json=heldBy,proto3,enum=perdure.peer.v1.Limit" json:"held_by,omitempty"`
 	// How many of the leased have timed out or been dropped.
-	Unawaited     uint64 `protobuf:"varint,7,opt,name=unawaited,proto3" json:"unawaited,omitempty"`
+	Unawaited     uint64        `protobuf:"varint,7,opt,name=unawaited,proto3" json:"unawaited,omitempty"`
+	BusiestKeys   []*KeyBacklog `protobuf:"bytes,8,rep,name=busiest_keys,json=busiestKeys,proto3" json:"busiest_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,20 +387,90 @@ func (x *Backlog) GetUnawaited() uint64 {
 	return 0
 }
 
-type Inspection_Work struct {
+func (x *Backlog) GetBusiestKeys() []*KeyBacklog {
+	if x != nil {
+		return x.BusiestKeys
+	}
+	return nil
+}
+
+type KeyBacklog struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Route         *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
-	Ticket        *v1.Ticket             `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	Leased        bool                   `protobuf:"varint,4,opt,name=leased,proto3" json:"leased,omitempty"`
-	HeldBy        Limit                  `protobuf:"varint,5,opt,name=held_by,json=heldBy,proto3,enum=perdure.peer.v1.Limit" json:"held_by,omitempty"`
+	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Waiting       uint64                 `protobuf:"varint,2,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Leased        uint64                 `protobuf:"varint,3,opt,name=leased,proto3" json:"leased,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyBacklog) Reset() {
+	*x = KeyBacklog{}
+	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyBacklog) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyBacklog) ProtoMessage() {}
+
+func (x *KeyBacklog) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyBacklog.ProtoReflect.Descriptor instead.
+func (*KeyBacklog) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_inspect_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *KeyBacklog) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *KeyBacklog) GetWaiting() uint64 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *KeyBacklog) GetLeased() uint64 {
+	if x != nil {
+		return x.Leased
+	}
+	return 0
+}
+
+// Items that wait alike. The ticket is the first one's or, in back-off, that of the first to be retried.
+type Inspection_Work struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Route  *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	Ticket *v1.Ticket             `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Name   string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Leased bool                   `protobuf:"varint,4,opt,name=leased,proto3" json:"leased,omitempty"`
+	HeldBy Limit                  `protobuf:"varint,5,opt,name=held_by,json=heldBy,proto3,enum=perdure.peer.v1.Limit" json:"held_by,omitempty"`
+	// Zero means one.
+	Count         uint32 `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Inspection_Work) Reset() {
 	*x = Inspection_Work{}
-	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -367,7 +482,7 @@ func (x *Inspection_Work) String() string {
 func (*Inspection_Work) ProtoMessage() {}
 
 func (x *Inspection_Work) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -418,12 +533,80 @@ func (x *Inspection_Work) GetHeldBy() Limit {
 	return Limit_LIMIT_UNSPECIFIED
 }
 
+func (x *Inspection_Work) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// The external events of one name that the history has.
+type Inspection_Received struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Count         uint32                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Last          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inspection_Received) Reset() {
+	*x = Inspection_Received{}
+	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inspection_Received) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inspection_Received) ProtoMessage() {}
+
+func (x *Inspection_Received) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_inspect_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inspection_Received.ProtoReflect.Descriptor instead.
+func (*Inspection_Received) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_inspect_proto_rawDescGZIP(), []int{1, 1}
+}
+
+func (x *Inspection_Received) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Inspection_Received) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Inspection_Received) GetLast() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
 var File_perdure_peer_v1_inspect_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_inspect_proto_rawDesc = "" +
 	"\n" +
-	"\x1dperdure/peer/v1/inspect.proto\x12\x0fperdure.peer.v1\x1a\x19durabletask/history.proto\x1a\x1bperdure/peer/v1/quota.proto\x1a\x1cperdure/store/v1/shard.proto\"\t\n" +
-	"\aInspect\"\xb9\x03\n" +
+	"\x1dperdure/peer/v1/inspect.proto\x12\x0fperdure.peer.v1\x1a\x19durabletask/history.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bperdure/peer/v1/quota.proto\x1a\x1cperdure/store/v1/shard.proto\"\t\n" +
+	"\aInspect\"\x90\x06\n" +
 	"\n" +
 	"Inspection\x12-\n" +
 	"\x05actor\x18\x01 \x01(\v2\x17.perdure.store.v1.ActorR\x05actor\x124\n" +
@@ -433,19 +616,29 @@ const file_perdure_peer_v1_inspect_proto_rawDesc = "" +
 	" \x03(\v2\r.HistoryEventR\auntaken\x12-\n" +
 	"\n" +
 	"suspension\x18\v \x01(\v2\r.HistoryEventR\n" +
-	"suspension\x1a\xc4\x01\n" +
+	"suspension\x12\x1a\n" +
+	"\bunlisted\x18\f \x01(\rR\bunlisted\x12'\n" +
+	"\x0funlisted_leased\x18\r \x01(\rR\x0eunlistedLeased\x12%\n" +
+	"\x0eawaited_counts\x18\x0e \x03(\rR\rawaitedCounts\x12@\n" +
+	"\breceived\x18\x0f \x03(\v2$.perdure.peer.v1.Inspection.ReceivedR\breceived\x12+\n" +
+	"\x11unlisted_received\x18\x10 \x01(\rR\x10unlistedReceived\x1a\xda\x01\n" +
 	"\x04Work\x12-\n" +
 	"\x05route\x18\x01 \x01(\v2\x17.perdure.store.v1.RouteR\x05route\x120\n" +
 	"\x06ticket\x18\x02 \x01(\v2\x18.perdure.store.v1.TicketR\x06ticket\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
 	"\x06leased\x18\x04 \x01(\bR\x06leased\x12/\n" +
-	"\aheld_by\x18\x05 \x01(\x0e2\x16.perdure.peer.v1.LimitR\x06heldBy\"\b\n" +
+	"\aheld_by\x18\x05 \x01(\x0e2\x16.perdure.peer.v1.LimitR\x06heldBy\x12\x14\n" +
+	"\x05count\x18\x06 \x01(\rR\x05count\x1ad\n" +
+	"\bReceived\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\x12.\n" +
+	"\x04last\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\"\b\n" +
 	"\x06Survey\"\xb0\x01\n" +
 	"\tHubSurvey\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\x04R\x03hub\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x124\n" +
 	"\bbacklogs\x18\x03 \x03(\v2\x18.perdure.peer.v1.BacklogR\bbacklogs\x12E\n" +
-	"\x0eunknown_queues\x18\x04 \x03(\v2\x1e.perdure.store.v1.UnknownQueueR\runknownQueues\"\xf2\x01\n" +
+	"\x0eunknown_queues\x18\x04 \x03(\v2\x1e.perdure.store.v1.UnknownQueueR\runknownQueues\"\xb2\x02\n" +
 	"\aBacklog\x12-\n" +
 	"\x05route\x18\x01 \x01(\v2\x17.perdure.store.v1.RouteR\x05route\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\x04R\awaiting\x12\x16\n" +
@@ -454,7 +647,13 @@ const file_perdure_peer_v1_inspect_proto_rawDesc = "" +
 	"\vbacking_off\x18\x05 \x01(\x04R\n" +
 	"backingOff\x12/\n" +
 	"\aheld_by\x18\x06 \x01(\x0e2\x16.perdure.peer.v1.LimitR\x06heldBy\x12\x1c\n" +
-	"\tunawaited\x18\a \x01(\x04R\tunawaitedB=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
+	"\tunawaited\x18\a \x01(\x04R\tunawaited\x12>\n" +
+	"\fbusiest_keys\x18\b \x03(\v2\x1b.perdure.peer.v1.KeyBacklogR\vbusiestKeys\"P\n" +
+	"\n" +
+	"KeyBacklog\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
+	"\awaiting\x18\x02 \x01(\x04R\awaiting\x12\x16\n" +
+	"\x06leased\x18\x03 \x01(\x04R\x06leasedB=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_perdure_peer_v1_inspect_proto_rawDescOnce sync.Once
@@ -468,39 +667,45 @@ func file_perdure_peer_v1_inspect_proto_rawDescGZIP() []byte {
 	return file_perdure_peer_v1_inspect_proto_rawDescData
 }
 
-var file_perdure_peer_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_perdure_peer_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_perdure_peer_v1_inspect_proto_goTypes = []any{
 	(*Inspect)(nil),                  // 0: perdure.peer.v1.Inspect
 	(*Inspection)(nil),               // 1: perdure.peer.v1.Inspection
 	(*Survey)(nil),                   // 2: perdure.peer.v1.Survey
 	(*HubSurvey)(nil),                // 3: perdure.peer.v1.HubSurvey
 	(*Backlog)(nil),                  // 4: perdure.peer.v1.Backlog
-	(*Inspection_Work)(nil),          // 5: perdure.peer.v1.Inspection.Work
-	(*v1.Actor)(nil),                 // 6: perdure.store.v1.Actor
-	(*durabletask.HistoryEvent)(nil), // 7: HistoryEvent
-	(*v1.UnknownQueue)(nil),          // 8: perdure.store.v1.UnknownQueue
-	(*v1.Route)(nil),                 // 9: perdure.store.v1.Route
-	(Limit)(0),                       // 10: perdure.peer.v1.Limit
-	(*v1.Ticket)(nil),                // 11: perdure.store.v1.Ticket
+	(*KeyBacklog)(nil),               // 5: perdure.peer.v1.KeyBacklog
+	(*Inspection_Work)(nil),          // 6: perdure.peer.v1.Inspection.Work
+	(*Inspection_Received)(nil),      // 7: perdure.peer.v1.Inspection.Received
+	(*v1.Actor)(nil),                 // 8: perdure.store.v1.Actor
+	(*durabletask.HistoryEvent)(nil), // 9: HistoryEvent
+	(*v1.UnknownQueue)(nil),          // 10: perdure.store.v1.UnknownQueue
+	(*v1.Route)(nil),                 // 11: perdure.store.v1.Route
+	(Limit)(0),                       // 12: perdure.peer.v1.Limit
+	(*v1.Ticket)(nil),                // 13: perdure.store.v1.Ticket
+	(*timestamppb.Timestamp)(nil),    // 14: google.protobuf.Timestamp
 }
 var file_perdure_peer_v1_inspect_proto_depIdxs = []int32{
-	6,  // 0: perdure.peer.v1.Inspection.actor:type_name -> perdure.store.v1.Actor
-	5,  // 1: perdure.peer.v1.Inspection.work:type_name -> perdure.peer.v1.Inspection.Work
-	7,  // 2: perdure.peer.v1.Inspection.awaited:type_name -> HistoryEvent
-	7,  // 3: perdure.peer.v1.Inspection.untaken:type_name -> HistoryEvent
-	7,  // 4: perdure.peer.v1.Inspection.suspension:type_name -> HistoryEvent
-	4,  // 5: perdure.peer.v1.HubSurvey.backlogs:type_name -> perdure.peer.v1.Backlog
-	8,  // 6: perdure.peer.v1.HubSurvey.unknown_queues:type_name -> perdure.store.v1.UnknownQueue
-	9,  // 7: perdure.peer.v1.Backlog.route:type_name -> perdure.store.v1.Route
-	10, // 8: perdure.peer.v1.Backlog.held_by:type_name -> perdure.peer.v1.Limit
-	9,  // 9: perdure.peer.v1.Inspection.Work.route:type_name -> perdure.store.v1.Route
-	11, // 10: perdure.peer.v1.Inspection.Work.ticket:type_name -> perdure.store.v1.Ticket
-	10, // 11: perdure.peer.v1.Inspection.Work.held_by:type_name -> perdure.peer.v1.Limit
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	8,  // 0: perdure.peer.v1.Inspection.actor:type_name -> perdure.store.v1.Actor
+	6,  // 1: perdure.peer.v1.Inspection.work:type_name -> perdure.peer.v1.Inspection.Work
+	9,  // 2: perdure.peer.v1.Inspection.awaited:type_name -> HistoryEvent
+	9,  // 3: perdure.peer.v1.Inspection.untaken:type_name -> HistoryEvent
+	9,  // 4: perdure.peer.v1.Inspection.suspension:type_name -> HistoryEvent
+	7,  // 5: perdure.peer.v1.Inspection.received:type_name -> perdure.peer.v1.Inspection.Received
+	4,  // 6: perdure.peer.v1.HubSurvey.backlogs:type_name -> perdure.peer.v1.Backlog
+	10, // 7: perdure.peer.v1.HubSurvey.unknown_queues:type_name -> perdure.store.v1.UnknownQueue
+	11, // 8: perdure.peer.v1.Backlog.route:type_name -> perdure.store.v1.Route
+	12, // 9: perdure.peer.v1.Backlog.held_by:type_name -> perdure.peer.v1.Limit
+	5,  // 10: perdure.peer.v1.Backlog.busiest_keys:type_name -> perdure.peer.v1.KeyBacklog
+	11, // 11: perdure.peer.v1.Inspection.Work.route:type_name -> perdure.store.v1.Route
+	13, // 12: perdure.peer.v1.Inspection.Work.ticket:type_name -> perdure.store.v1.Ticket
+	12, // 13: perdure.peer.v1.Inspection.Work.held_by:type_name -> perdure.peer.v1.Limit
+	14, // 14: perdure.peer.v1.Inspection.Received.last:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_inspect_proto_init() }
@@ -515,7 +720,7 @@ func file_perdure_peer_v1_inspect_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_inspect_proto_rawDesc), len(file_perdure_peer_v1_inspect_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
