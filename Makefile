@@ -97,14 +97,20 @@ bin/tools/protoc-gen-go: go.mod
 bin/tools/protoc-gen-connect-go: go.mod
 	$(GO) build -o $@ connectrpc.com/connect/cmd/protoc-gen-connect-go
 
-generate: $(BUF) $(PLUGINS) ## Regenerate the Go code under proto/
+DASHBOARD_TYPES := rpc/dashboard/api.d.ts
+
+generate: $(BUF) $(PLUGINS) ## Regenerate the Go code under proto/, and the dashboard's types
 	$(GENERATE)
+	$(GO) run ./rpc/dashboard/gentypes >bin/api.d.ts
+	mv bin/api.d.ts $(DASHBOARD_TYPES)
 
 check-generated: $(BUF) $(PLUGINS)
 	rm -rf bin/generated
 	$(GENERATE) --output bin/generated
 	@diff -r -x '*.proto' -x '*.yaml' -x doc.go proto bin/generated/proto; status=$$?; rm -rf bin/generated; \
 		[ $$status = 0 ] || { echo 'The generated code is out of date: run make generate.'; exit 1; }
+	@$(GO) run ./rpc/dashboard/gentypes | diff $(DASHBOARD_TYPES) - \
+		|| { echo "The dashboard's types are out of date: run make generate."; exit 1; }
 
 lint: lint-proto check-generated lint-js lint-python lint-go ## Run every linter, and check that generated code is current
 
