@@ -6,10 +6,12 @@ import { readFileSync } from "node:fs";
 import { get } from "node:http";
 import { after, afterEach, before, test } from "node:test";
 
+import { startProxy } from "../support/proxies.js";
 import { cli, newCluster, newKeyFile, startNode } from "../support/server.js";
 import { newClient, outputOf, sdkOptions, startWorker } from "../support/taskhub.js";
+import { newCertificate } from "../support/tls.js";
 import { eventually } from "../support/wait.js";
-import { launch, openTab, within } from "./browser.js";
+import { launch, newProfile, openTab, within } from "./browser.js";
 import { bank, shop } from "./shop.js";
 
 // Clients and workers last for the whole file.
@@ -20,8 +22,7 @@ let cluster, browser, key, token, tab, page, node, client;
 const tokenFor = async (subject, roles) => (await cli("token", "create", subject, "--auth-key-file", key, "--role", roles)).trim();
 const optionsFor = (hub, at) => sdkOptions(cluster.nodes[at], hub, { authorization: `Bearer ${token}`, workerid: `shop-${at}` });
 const status = (name) => within(page.locator("h1 .badge"), name);
-const listed = (...ids) => eventually(`the list to be ${ids}`, async () =>
-  assert.deepEqual((await page.locator("tbody td:first-child").allTextContents()).sort(), ids.sort()));
+const listed = (...ids) => tab.listed(...ids);
 
 before(async () => {
   key = await newKeyFile();
@@ -60,7 +61,7 @@ test("a shared link survives the sign-in, and a bad token is refused with its ca
   const response = await tab.visit("workers?hub=orders");
   assert.match(response.headers()["content-security-policy"], /^default-src 'none'; script-src 'self';/);
   await tab.signIn("nonsense");
-  await within(page.getByRole("alert"), /token/i);
+  await within(tab.signInForm.getByRole("alert"), /token/i);
   await tab.look("sign-in");
   await tab.signIn(`Bearer ${token} `);
   await tab.see("No worker is connected", "TaskHub=orders");
@@ -89,14 +90,14 @@ test("an instance is started, explained, followed to its child, and finished wit
   await tab.act("Start", { "Orchestration name": "checkout", "Instance id": "order-1042", Tags: "region=eu\ncustomer=1138", Input: "oops" });
   await within(page.getByRole("dialog"), "This is not JSON");
   await tab.look("start");
-  await page.getByLabel("Input").fill('{"cart":9007199254740993,"items":[{"sku":"tea","quantity":1},{"sku":"cups","quantity":3}]}');
+  await tab.type(page.getByLabel("Input"), '{"cart":9007199254740993,"items":[{"sku":"tea","quantity":1},{"sku":"cups","quantity":3}]}');
   await page.getByRole("dialog").locator(".primary").click();
   await tab.see("No connected worker takes", '"cart": 9007199254740993');
   await tab.look("pending");
 
   await startWorker(file, optionsFor("orders", 2), shop);
   await tab.see("awaiting approval", "waits for an external event");
-  await within(tab.region("Timeline"), "activity reserveStock", "timer", "entity call @counter@orders add");
+  await within(tab.region("Timeline"), "activity reserveStock", "timer", "entity call add @counter@orders");
   await tab.look("waiting");
   await tab.region("Summary").getByRole("link", { name: "order-1042-risk" }).click();
   await within(tab.region("Output"), "0.02");
@@ -108,6 +109,20 @@ test("an instance is started, explained, followed to its child, and finished wit
   await within(tab.region("Payload"), '"by Ada"');
   assert.equal(await tab.region("Timeline").locator(".open").count(), 0, "every answer is paired with its question");
   await tab.look("completed");
+});
+
+test("a history shows a suspension and the event that it holds, and afterwards that it was held", async () => {
+  await client.scheduleNewOrchestration("awaitGo", null, { instanceId: "reviewed" });
+  await tab.visit("instance?hub=orders&id=reviewed");
+  await status("Running");
+  await tab.act("Suspend", { Reason: "fraud review" });
+  await tab.act("Raise event", { "Event name": "go" });
+  await within(tab.region("History"), /Not in the history.*Suspended \("fraud review"\).*"go" is held/);
+  await tab.look("suspended");
+  await tab.act("Resume");
+  await within(tab.region("History"), /Execution suspended.*fraud review.*Event raised Held.*Execution resumed/);
+  await tab.act("Purge");
+  await tab.see("order-1042-risk");
 });
 
 test("an instance is suspended, resumed, terminated, restarted and purged", async () => {
@@ -131,11 +146,11 @@ test("a failure is shown, the list is filtered by each field, and the failure is
   await tab.visit("instances?hub=orders&tag=region");
   await listed("order-1042", "order-1042-risk", "payment-7");
   for (const [label, value, ...ids] of [
-    ["Tag: key=value", "region=us", "payment-7"], ["Name", "CHECKOUT", "order-1042"], ["Id starts with", "st", "steered"], ["Created from", "2999-01-01T00:00"],
+    ["Tag: key=value", "region=us", "payment-7"], ["Name", "CHECKOUT", "order-1042"], ["Id starts with", "st", "steered"], ["Created from", "2999-01-01"],
   ]) {
     await page.getByRole("link", { name: "Clear filters" }).click();
     await listed("steered", "order-1042", "order-1042-risk", "payment-7");
-    await page.getByLabel(label, { exact: true }).fill(value);
+    await tab.type(tab.field(label), value);
     await page.keyboard.press("Enter");
     await listed(...ids);
   }
@@ -151,6 +166,9 @@ test("a failure is shown, the list is filtered by each field, and the failure is
   bank.isDown = false;
   await tab.act("Rewind");
   await within(tab.region("Output"), "charged");
+  await within(tab.region("History"), "Execution rewound");
+  await within(tab.region("On record"), "Rewound from the failure");
+  await tab.look("rewound");
 });
 
 test("an entity shows its state, its backlog and who holds its lock", async () => {
@@ -161,6 +179,7 @@ test("an entity shows its state, its backlog and who holds its lock", async () =
   await within(tab.region("Summary"), "Locked byaudit");
   await tab.act("Signal", { Operation: "add", Input: "1" });
   await tab.see("Backlog1", "holds its lock");
+  await tab.region("Why is this waiting?").getByRole("link", { name: "audit" }).waitFor();
   await tab.look("entity");
   await tab.visit("entities?hub=orders&prefix=counter");
   await within(page.locator("tbody"), /@counter@ordersaudit.*1$/);
@@ -172,11 +191,11 @@ test("a queue is created, charted, paused, changed and resumed", async () => {
   await tab.act("Create", { Name: "payments", "Handouts a second": "4" });
   const ids = Array.from({ length: 55 }, (_, i) => `refund-${2000 + i}`);
   await Promise.all(ids.map((instanceId) => client.scheduleNewOrchestration("sequence", "", { instanceId, tags: { DTS_TaskQueue: "payments" } })));
-  await within(tab.region("payments"), "limit 4", /Backlog[1-9]/, "Eligible workers1 of 1");
-  await within(tab.region("payments").locator("figcaption strong"), /[1-9]/);
+  await within(tab.region("Work"), "limit 4", /Backlog[1-9]/, "Eligible workers1 of 1");
+  await within(tab.region("Work").locator("figcaption strong"), /[1-9]/);
   await tab.act("Pause");
-  await within(tab.region("payments"), "Paused");
-  await tab.look("queues");
+  await status("Paused");
+  await tab.look("queue");
   await tab.visit("instance?hub=orders&id=refund-2054");
   await tab.see("The queue payments is paused");
   await tab.visit("instances?hub=orders");
@@ -184,12 +203,13 @@ test("a queue is created, charted, paused, changed and resumed", async () => {
   await tab.look("instances");
   await page.getByRole("link", { name: "Next page" }).click();
   await tab.see("order-1042-risk");
-  await tab.visit("queues?hub=orders");
+  await tab.follow("Queues");
+  await tab.follow("payments");
   await tab.act("Change", { "Handouts a second": "" });
   await tab.act("Resume");
   await Promise.all(ids.map((id) => outputOf(client, id)));
   await tab.visit("instances?hub=orders");
-  await tab.act("Purge", { "Created before": "2999-01-01T00:00" });
+  await tab.act("Purge", { "Created before": "2999-01-01" });
   await listed("steered", "audit");
 });
 
@@ -197,7 +217,7 @@ test("an instance shows its status and tags, and each cause of stuck or unthrott
   const billing = newClient(file, optionsFor("billing", 1));
   await node.cli("queue", "create", "invoices", "--hub", "billing");
   await startWorker(file, { ...optionsFor("billing", 0), workItemFilters: "auto" }, shop);
-  const causes = { typo: "No such queue.", payments: "A queue of another hub. “payments” belongs to orders", invoices: "No unfiltered worker." };
+  const causes = { typo: "is no queue of the hub billing", payments: "The hub orders has a queue of that name", invoices: "every connected worker has filters" };
   for (const [queue, cause] of Object.entries(causes)) {
     await billing.scheduleNewOrchestration("unknown", null, { instanceId: queue, tags: { DTS_TaskQueue: queue } });
     await tab.visit(`instance?hub=billing&id=${queue}`);
@@ -208,11 +228,19 @@ test("an instance shows its status and tags, and each cause of stuck or unthrott
     contentType: "application/json", body: (await (await route.fetch()).text()).replaceAll(/"inForce": ?true/g, '"inForce":false'),
   }));
   await tab.visit("queues?hub=billing");
-  await tab.see(...Object.values(causes), "Provisioning has not finished.");
-  await page.unrouteAll({ behavior: "wait" });
+  await tab.see(/typo.*No such queue/, /payments.*A queue of another hub: orders/, /invoices.*Provisioning.*No worker.*0 of 1/);
   await tab.look("causes");
+  await tab.follow("invoices");
+  await tab.see("No unfiltered worker.", "Provisioning has not finished.");
+  await page.unrouteAll({ behavior: "wait" });
+  await tab.act("Change", { "Most deliveries": "3" });
+  await tab.open("Change");
+  await tab.dialog.getByLabel("Filtered workers").click();
+  await tab.look("change-queue");
+  await tab.submit();
+  await tab.see("Most deliveries3", "Eligible workers1 of 1", "No connected worker takes it.");
   await tab.visit("workers?hub=billing");
-  await tab.see("shop-0", "Filtered, no queues", "chargeCard", /\d+ of \d+ free/);
+  await tab.see("shop-0", "chargeCard", /\d+ of \d+ free/);
   await tab.look("workers");
 });
 
@@ -252,9 +280,63 @@ test("Web PubSub shows connections against the 80% mark, the live trace and the 
   const headers = { Connection: "Upgrade", Upgrade: "websocket", "Sec-WebSocket-Version": 13, "Sec-WebSocket-Key": randomBytes(16).toString("base64") };
   const upgrades = await Promise.all(Array.from({ length: 17 }, () => once(get(url.replace(/^ws/, "http"), { headers }), "upgrade")));
   t.after(() => upgrades.forEach(([, socket]) => socket.destroy()));
-  await tab.see("17 of 20", "over 80%", "Total 0.00");
+  await tab.see("17 of 20", "over 80%", "The bill: 0.00");
   await within(tab.region("Live trace"), "Connection started", "<b>grace</b>");
   await tab.look("pubsub");
+});
+
+test("behind a TLS proxy, a user signs in, starts an instance and watches the live trace", async (t) => {
+  const url = await startProxy(t, "nginx", cluster, await newCertificate());
+  const own = await openTab(browser, { url });
+  t.after(() => own.page.close());
+  await own.visit("instances?hub=default");
+  await own.signIn(token);
+  await own.see(`Endpoint=${url};TaskHub=default;Authentication=ManagedIdentity`);
+  await own.act("Start", { "Orchestration name": "echo", "Instance id": "proxied" });
+  await own.see("proxied", "No connected worker takes it");
+  await node.cli("pubsub", "create", "alerts");
+  await own.visit("pubsub?name=alerts");
+  await own.press("Turn on and watch");
+  await own.see("Watching");
+  own.check();
+});
+
+test("a token that is withdrawn while a dialog is open loses nothing that was typed", async (t) => {
+  const own = await openTab(browser, node);
+  t.after(() => own.page.close());
+  await own.visit("instances?hub=default");
+  await own.signIn(await tokenFor("eve", "data-contributor"));
+  await own.open("Start", { "Orchestration name": "echo", "Instance id": "kept", Input: '"half a' });
+  await node.cli("token", "revoke", "--subject", "eve");
+  await within(own.page.locator("#freshness"), "Out of date");
+  await own.page.keyboard.type(' thought"');
+  await own.submit();
+  await own.signIn(token);
+  await own.signInForm.waitFor({ state: "detached" });
+  await own.submit();
+  await within(own.region("Input"), '"half a thought"');
+  own.check();
+});
+
+test("each tab keeps its own token, and one that is to last is left for new tabs", async (t) => {
+  const profile = await newProfile(browser);
+  t.after(() => profile.close());
+  const [first, second, third] = await Promise.all([1, 2, 3].map(() => openTab(browser, node, profile)));
+  const isSignedInAs = async (own, subject) => {
+    await own.page.reload();
+    await within(own.page.locator("#user"), subject);
+  };
+  await Promise.all([first, second].map((own) => own.visit("workers?hub=orders")));
+  await Promise.all([first, second].map((own) => own.signInForm.waitFor()));
+  await first.signIn(token, true);
+  await within(first.page.locator("#user"), "ada");
+  await second.signIn(await tokenFor("grace", "reader"), true);
+  await within(second.page.locator("#user"), "grace");
+  await isSignedInAs(first, "ada");
+  await first.press("Sign out");
+  await first.signInForm.waitFor();
+  await third.visit("workers?hub=orders");
+  await isSignedInAs(third, "grace");
 });
 
 test("a reader of one hub sees only that, and can change nothing", async () => {
@@ -263,23 +345,33 @@ test("a reader of one hub sees only that, and can change nothing", async () => {
   await tab.see("Not allowed", "needs the role");
   await tab.visit("");
   await listed("typo", "payments", "invoices");
-  assert.deepEqual(await page.locator("option").allTextContents(), ["billing"]);
+  await eventually("the menu", async () => assert.deepEqual(await page.locator("option").allTextContents(), ["billing"]));
   assert.ok(await page.getByRole("button", { name: "Start…" }).isDisabled());
   await node.cli("token", "revoke", "--subject", "bob");
-  await within(page.getByRole("alert"), "revoked");
+  await within(tab.signInForm.getByRole("alert"), "revoked");
   await tab.signIn(token);
 });
 
-test("the cluster page shows leaders, and still says what is wrong without a quorum", async () => {
-  await tab.visit("cluster");
-  await tab.see("Healthy", "shard-2");
+test("the cluster page shows leaders and releases, and splits a shard", async () => {
+  await tab.follow("Cluster");
+  await tab.see("Healthy", "shard-2", "Feature level 2", (await node.status()).nodes[0].release);
   await eventually("every group's leader", async () => assert.equal(await tab.region("Groups").getByText("Leader", { exact: true }).count(), 5));
   await tab.look("cluster");
+  await tab.act("Split");
+  await tab.see("shard-3");
+});
+
+test("the cluster page says what is wrong on a node that has restarted without a quorum", async () => {
   await Promise.all(stops.splice(0).map((stop) => stop()));
   await Promise.all(cluster.nodes.slice(1).map((other) => other.kill()));
-  await page.reload();
-  await tab.see("node n3 is unreachable", "catalog has no leader and no quorum");
-  await tab.look("no-quorum");
-  await node.kill();
+  await tab.see("node n3 is unreachable");
+  await node.stop();
   await tab.see("This page is out of date", "does not answer");
+  await node.start("/healthz");
+  const own = await openTab(browser, node);
+  await own.visit("cluster");
+  await own.signIn(token);
+  await own.see("node n3 is unreachable", "catalog has no leader and no quorum");
+  await own.look("no-quorum");
+  own.check();
 });

@@ -1,7 +1,7 @@
 // An application that gives every part of the dashboard something to show.
 import { setTimeout as pause } from "node:timers/promises";
 
-import { whenAll } from "@microsoft/durabletask-js";
+import { whenAll, whenAny } from "@microsoft/durabletask-js";
 
 import { commonCode, counter } from "../durabletask/code.js";
 
@@ -20,6 +20,17 @@ export const shop = commonCode({
       ctx.setCustomStatus({ stage: "awaiting approval" });
       const approval = yield ctx.waitForExternalEvent("approve");
       return { approval, receipt: yield ctx.callActivity("sendReceipt") };
+    },
+    async *approval(ctx) {
+      yield whenAny([ctx.waitForExternalEvent("approve"), ctx.createTimer(86_400)]);
+    },
+    async *fanOut(ctx, { name, width }) {
+      yield whenAll(Array.from({ length: width }, (_, i) => ctx.callActivity(name, `parcel ${i}.`)));
+    },
+    /** Starts children whose ids differ only at the end. The one with the number `failing` fails. */
+    async *family(ctx, { name, width, failing }) {
+      const child = (i) => ctx.callSubOrchestrator(i === failing ? "fail" : name, "no such address", { instanceId: `${ctx.instanceId}:${i}` });
+      yield whenAll(Array.from({ length: width }, (_, i) => child(i)));
     },
     async *holdLock(ctx) {
       yield ctx.entities.lockEntities(counter("orders"));

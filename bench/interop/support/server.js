@@ -145,8 +145,8 @@ class Node {
     return readFileSync(join(this.#dir, "log"), "utf8");
   }
 
-  /** Starts the process and waits until it is ready. */
-  async start() {
+  /** Starts the process and waits until it is ready, or until another probe answers. */
+  async start(probe = "/readyz") {
     assert.equal(this.#child, undefined, `${this.name} was started twice`);
     const args = ["serve", "--node-name", this.name, "--data-dir", join(this.#dir, "data"), "--listen", this.address];
     const log = openSync(join(this.#dir, "log"), "a");
@@ -156,7 +156,7 @@ class Node {
     this.#child = child;
     await eventually(`${this.name} to be ready`, async () => {
       if (this.running) {
-        await expectOK(`${this.url}/readyz`, this.#certFile);
+        await expectOK(this.url + probe, this.#certFile);
       }
     });
     assert.ok(this.running, `${this.name} exited before it was ready:\n${this.log}`);
@@ -165,6 +165,12 @@ class Node {
   /** Ends the node with SIGKILL. */
   async kill() {
     await this.#end("SIGKILL");
+  }
+
+  /** Stops the process where it is, with its connections open. Returns the function that lets it go on. */
+  freeze() {
+    this.#child.kill("SIGSTOP");
+    return () => this.#child?.kill("SIGCONT");
   }
 
   /** Sends SIGTERM and expects a clean exit. */

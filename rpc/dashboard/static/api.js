@@ -1,6 +1,6 @@
 // Calls the admin services, over Connect's JSON protocol, with the user's token.
+import { savedToken } from "./token.js";
 
-const tokenKey = "perdure.token";
 const patienceMs = 30_000;
 
 export class CallError extends Error {
@@ -18,18 +18,6 @@ export const codeOf = (error) => (error instanceof CallError ? error.code : "");
 export function messageOf(error) {
   const text = error instanceof Error ? error.message : String(error);
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
-}
-
-export const savedToken = () => sessionStorage.getItem(tokenKey) ?? localStorage.getItem(tokenKey);
-
-/** @param {string} token @param {boolean} lasting Whether it outlives the tab. */
-export function saveToken(token, lasting) {
-  (lasting ? localStorage : sessionStorage).setItem(tokenKey, token);
-}
-
-export function forgetToken() {
-  sessionStorage.removeItem(tokenKey);
-  localStorage.removeItem(tokenKey);
 }
 
 /** @param {string} procedure @param {object} request */
@@ -52,10 +40,16 @@ async function call(procedure, request) {
   throw new CallError(refusal.code ?? "unknown", refusal.message || `The answer was HTTP ${response.status}.`);
 }
 
-/** @template {keyof Answers} M @param {M} method @param {object} [request] @returns {Promise<Answers[M]>} */
+/**
+ * @template {keyof api.AdminService} M
+ * @param {M} method @param {api.AdminService[M]["request"]} [request] @returns {Promise<api.AdminService[M]["response"]>}
+ */
 export const admin = (method, request = {}) => call(`AdminService/${method}`, request);
 
-/** @template {keyof PubSubAnswers} M @param {M} method @param {object} [request] @returns {Promise<PubSubAnswers[M]>} */
+/**
+ * @template {keyof api.PubSubService} M
+ * @param {M} method @param {api.PubSubService[M]["request"]} [request] @returns {Promise<api.PubSubService[M]["response"]>}
+ */
 export const pubSub = (method, request = {}) => call(`PubSubService/${method}`, request);
 
 /** Stands for the answer where what was asked for does not exist. @param {unknown} error */

@@ -1,6 +1,6 @@
 // Small charts that stretch to their box. Their text is HTML, so that it does not stretch with them.
 import { h } from "./dom.js";
-import { count, short } from "./format.js";
+import { count, short, sum } from "./format.js";
 
 const usageDays = 31;
 
@@ -38,14 +38,13 @@ export function liveChart(title, now, values, limit) {
 
 /**
  * Draws the 31 UTC days that end today, and their total.
- * @template {{ day: string }} Row
- * @param {string} title @param {Row[]} rows @param {(row: Row) => number} measure
+ * @template {{ day?: string }} Row
+ * @param {string} title @param {Row[]} rows @param {(row: Row) => number | string | undefined} measure
  */
 export function dailyChart(title, rows, measure) {
   const days = Array.from({ length: usageDays }, (_, i) => new Date(Date.now() - (usageDays - 1 - i) * 86_400_000).toISOString().slice(0, 10));
-  const total = (/** @type {Row[]} */ some) => some.reduce((sum, row) => sum + measure(row), 0);
-  const values = days.map((day) => total(rows.filter((row) => row.day === day)));
-  return chart({ title, now: `${count(total(rows))} in all`, values, bars: true, from: days[0], to: "today", tip: (i) => `${days[i]}: ${count(values[i])}` });
+  const values = days.map((day) => sum(rows.filter((row) => row.day === day), measure));
+  return chart({ title, now: `${count(sum(values))} in all`, values, bars: true, from: days[0], to: "today", tip: (i) => `${days[i]}: ${count(values[i])}` });
 }
 
 /** A bar of use against a limit. @param {string} label @param {number} used @param {number} limit @param {number} [mark] The share to stay under. */

@@ -1,8 +1,9 @@
 // Asks before anything is changed.
-import { messageOf } from "./api.js";
+import { codeOf, messageOf } from "./api.js";
 import { h, patch, valuesOf } from "./dom.js";
 import { isJSON } from "./format.js";
 import { refresh } from "./live.js";
+import { session } from "./session.js";
 import { notice, toast } from "./widgets.js";
 
 /** @param {string} label @param {string} name @param {Record<string, string | number | boolean | undefined>} [attributes] */
@@ -38,9 +39,13 @@ export function openDialog(title, content) {
 }
 
 /** @typedef {{ hub: string, instanceId?: string } | { scheduler: string }} Scope What a dialog changes. */
+/** @typedef {{ title: string, verb: string, scope?: Scope, text?: Child, fields?: Child, danger?: boolean }} Form */
 
-/** @param {Scope} scope */
+/** @param {Scope} [scope] */
 function describe(scope) {
+  if (!scope) {
+    return h("p.scope", {}, "The whole cluster");
+  }
   if ("scheduler" in scope) {
     return h("p.scope", {}, "Scheduler ", h("strong", {}, scope.scheduler), ", with all its task hubs");
   }
@@ -49,7 +54,7 @@ function describe(scope) {
 
 /**
  * Shows a form until `submit` succeeds, so that a refusal loses nothing that was typed.
- * @param {{ title: string, verb: string, scope: Scope, text?: Child, fields?: Child, danger?: boolean }} form
+ * @param {Form} form
  * @param {(values: Record<string, string>, isOpen: () => boolean) => Promise<string>} submit Returns what to tell the user.
  */
 export function ask({ title, verb, scope, text, fields, danger }, submit) {
@@ -58,7 +63,12 @@ export function ask({ title, verb, scope, text, fields, danger }, submit) {
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
-    confirm.toggleAttribute("disabled", true);
+    // A button that is disabled would lose the focus.
+    if (confirm.ariaDisabled) {
+      return;
+    }
+    confirm.ariaDisabled = "true";
+    patch(problem, false);
     try {
       toast(await submit(valuesOf(/** @type {HTMLFormElement} */ (event.target)), () => dialog.open));
       dialog.close();
@@ -69,8 +79,11 @@ export function ask({ title, verb, scope, text, fields, danger }, submit) {
       } else {
         toast(messageOf(error), "bad");
       }
+      if (codeOf(error) === "unauthenticated") {
+        session.onRefused(error);
+      }
     }
-    confirm.toggleAttribute("disabled", false);
+    confirm.ariaDisabled = null;
   }
   const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const dialog = openDialog(title, h("form", { onsubmit }, describe(scope), text && h("p", {}, text), fields, problem, h("div.actions", {}, cancel, confirm)));

@@ -71,6 +71,12 @@ export function patch(parent, children) {
   unused.forEach((rest) => rest.forEach((old) => old.remove()));
   let next = parent.firstChild;
   for (const node of wanted) {
+    // An element that is moved loses the focus, so those before it move instead.
+    while (next && next !== node && node.contains(document.activeElement)) {
+      const passed = next;
+      next = next.nextSibling;
+      passed.remove();
+    }
     if (node === next) {
       next = next.nextSibling;
     } else {
@@ -103,10 +109,6 @@ function update(oldNode, freshNode) {
       old.removeAttribute(name);
     } else {
       setAttribute(old, name, value);
-    }
-    // Once the user has touched a control, it no longer follows this attribute.
-    if (name === "value") {
-      Reflect.set(old, name, Reflect.get(fresh, name));
     }
   }
   handlers.forEach((name) => Reflect.set(old, name, Reflect.get(fresh, name)));

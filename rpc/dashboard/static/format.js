@@ -12,8 +12,8 @@ export const short = (value) => compact.format(value);
 /** @param {number} n @param {string} noun */
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
-/** @param {number[]} values */
-export const sum = (values) => values.reduce((total, value) => total + value, 0);
+/** @template T @param {T[]} all @param {(each: T) => unknown} [measure] Gives a number, one as text, or nothing for zero. */
+export const sum = (all, measure = (each) => each) => all.reduce((total, each) => total + Number(measure(each) ?? 0), 0);
 
 /** The rate over the last ten seconds. @param {number[]} seconds */
 export const recentRate = (seconds) => sum(seconds.slice(-10)) / 10;
@@ -40,8 +40,15 @@ export function duration(ms) {
   return small.startsWith("0") ? large : `${large} ${small}`;
 }
 
-/** @param {string} time */
-export const since = (time) => duration(Date.now() - Date.parse(time));
+/** The service's "5400s" becomes "1h30m", as the CLI takes it. @param {string} text */
+export function span(text) {
+  const seconds = Number.parseFloat(text);
+  const parts = [[Math.floor(seconds / 3600), "h"], [Math.floor(seconds / 60) % 60, "m"], [Number((seconds % 60).toFixed(3)), "s"]];
+  return parts.filter(([amount]) => amount).flat().join("");
+}
+
+/** @param {string} [time] */
+export const since = (time = "") => duration(Date.now() - Date.parse(time));
 
 /** In the browser's zone, as 2026-01-31T09:05:00.123. @param {string} time */
 export function localTime(time) {
@@ -57,6 +64,9 @@ export function words(name) {
 
 /** @param {string} text @param {number} length */
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+/** Keeps both ends, since names often differ only in the last. @param {string} text @param {number} length */
+export const clipMiddle = (text, length) => (text.length > length ? `${text.slice(0, length / 2)}…${text.slice(-length / 2)}` : text);
 
 /** @param {string} text */
 export function isJSON(text) {

@@ -33,7 +33,7 @@ export function onKey(event) {
 }
 
 export function showKeys() {
-  const listed = all("[data-shortcut]").map((element) => [element.dataset.shortcut ?? "", element.getAttribute("aria-label") ?? element.textContent ?? ""]);
+  const listed = all("[data-shortcut]").map((element) => [element.dataset.shortcut ?? "", element.getAttribute("aria-label") || element.title || element.textContent || ""]);
   openDialog("Keyboard shortcuts", [
     h("dl.keys", {}, [...listed, ["j k", "Next and previous row"], ["Enter", "Open the row"]].map(([keys, meaning]) =>
       [h("dt", {}, keys.split(" ").map((key) => h("kbd", {}, key))), h("dd", {}, meaning)])),

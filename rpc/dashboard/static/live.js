@@ -1,89 +1,99 @@
 // Keeps the open page up to date.
 import { codeOf, messageOf } from "./api.js";
 import { byId, h, patch } from "./dom.js";
-import { href } from "./route.js";
+import { drawFreshness } from "./freshness.js";
+import { isHeld, isPressing } from "./holds.js";
+import { here, href } from "./route.js";
+import { session } from "./session.js";
 import { empty, notice } from "./widgets.js";
 
+const tickMs = 200;
 const periodMs = 2000;
-const usageLifeMs = 30_000;
+const longestPeriodMs = 15_000;
 
-export const live = { paused: false, onSignedOut: (/** @type {unknown} */ error) => void error };
+/** @typedef {{ draw?: () => Child, askedAt?: number, error?: unknown }} Outcome */
 
-/** @type {{ key: string, load: Loader, draw?: () => Child, error?: unknown } | undefined} */
+/** @type {{ key: string, load: Loader, onDrawn?: () => void } | undefined} */
 let open;
-let latest = 0;
-let timer = 0;
-let pointedAt = 0;
+/** What is on screen. A failure keeps the data from before it. @type {Outcome} */
+let shown = {};
+/** What has come, and waits until it can be drawn without disturbing the user. @type {{ outcome: Outcome, isAwaited: boolean } | undefined} */
+let arrived;
+let latestLoad = 0;
+let dueAt = Infinity;
 
-document.addEventListener("pointermove", (event) => {
-  if (event.target instanceof Element && event.target.closest("tbody")) {
-    pointedAt = Date.now();
-  }
-});
-
-/** @param {string} key Pages with the same key keep their elements. @param {Loader} load */
-export function show(key, load) {
+/**
+ * @param {string} key Addresses with the same key are one page, which keeps its elements, and so its focus and scroll.
+ * @param {Loader} load @param {() => void} onDrawn Called after the first drawing.
+ */
+export function show(key, load, onDrawn) {
   if (open?.key !== key) {
+    shown = {};
     patch(byId("page"), h("p.loading", {}, "Loading…"));
     scrollTo(0, 0);
   }
-  open = { key, load };
+  open = { key, load, onDrawn };
   byId("page").setAttribute("aria-busy", "true");
-  return refresh();
+  refresh();
 }
 
-export function close() {
-  open = undefined;
-}
-
-export async function refresh() {
-  const [page, turn] = [open, ++latest];
-  clearTimeout(timer);
-  const began = performance.now();
-  const outcome = await page?.load().then((draw) => ({ draw, error: undefined }), (error) => ({ error }));
-  if (!page || page !== open || turn !== latest) {
-    return;
+/** @param {boolean} [isAwaited] Whether the user has asked for it, so that it is drawn even while updates are held. */
+export async function refresh(isAwaited = true) {
+  const own = ++latestLoad;
+  const askedAt = Date.now();
+  arrived = undefined;
+  dueAt = Infinity;
+  const outcome = await open?.load().then((draw) => ({ draw, askedAt, error: undefined }), (error) => ({ error }));
+  if (outcome && own === latestLoad) {
+    // A slow answer is asked for less often, so that open tabs cannot add much to a cluster's troubles.
+    dueAt = Date.now() + Math.min(longestPeriodMs, Math.max(periodMs, 3 * (Date.now() - askedAt)));
+    arrived = { outcome, isAwaited };
+    tick();
   }
-  Object.assign(page, outcome);
-  byId("page").removeAttribute("aria-busy");
-  if (codeOf(page.error) === "unauthenticated") {
-    live.onSignedOut(page.error);
-    return;
-  }
-  redraw();
-  // A slow answer is asked for less often, so that open tabs cannot add much to a cluster's troubles.
-  timer = setTimeout(tick, Math.min(15_000, Math.max(periodMs, 3 * (performance.now() - began))));
 }
 
-// Nothing moves while the user is selecting text or aiming at a row.
 function tick() {
-  if (live.paused || document.hidden || String(getSelection()) !== "" || Date.now() - pointedAt < 1000) {
-    timer = setTimeout(tick, 250);
-  } else {
-    refresh();
+  if (arrived && !(arrived.isAwaited ? isPressing() : isHeld())) {
+    const { outcome } = arrived;
+    arrived = undefined;
+    present(outcome);
+  } else if (Date.now() >= dueAt && !isHeld()) {
+    refresh(false);
+  }
+  drawFreshness(shown.askedAt, Boolean(shown.error));
+}
+setInterval(tick, tickMs);
+document.addEventListener("visibilitychange", tick);
+
+/** @param {Outcome} outcome */
+function present(outcome) {
+  Object.assign(shown, outcome);
+  byId("page").removeAttribute("aria-busy");
+  redraw();
+  if (open && !outcome.error) {
+    open.onDrawn?.();
+    open.onDrawn = undefined;
+  }
+  // A user who is filling in a dialog is asked for a token when they submit it.
+  if (codeOf(outcome.error) === "unauthenticated" && !document.querySelector("dialog[open]")) {
+    session.onRefused(outcome.error);
   }
 }
 
 /** Draws the page again from the data that it has. */
 export function redraw() {
-  if (!open || (!open.draw && !open.error)) {
+  const { draw, error } = shown;
+  if (!draw && !error) {
     return;
   }
-  const { draw, error } = open;
   const code = codeOf(error);
   const title = new Map([["not_found", "Not found"], ["permission_denied", "Not allowed"]]).get(code);
-  const advice = (code === "unavailable" || code === "deadline_exceeded") && h("a", { href: href("cluster") }, "See the cluster's health");
+  const cluster = href("cluster", { hub: here().params.get("hub") ?? "" });
+  const advice = (code === "unavailable" || code === "deadline_exceeded") && h("a", { href: cluster }, "See the cluster's health");
   if (error && (title || !draw)) {
     patch(byId("page"), h("section.card", { role: "alert" }, empty(title ?? "This page cannot be shown", messageOf(error), advice)));
   } else {
-    const stale = Boolean(error) && notice("bad", h("strong", {}, "This page is out of date. "), messageOf(error), " ", advice);
-    patch(byId("page"), [stale, h("div.stack", { "data-key": open.key }, draw?.())]);
+    const warning = Boolean(error) && notice("bad", h("strong", {}, "This page is out of date. "), messageOf(error), " ", advice);
+    patch(byId("page"), [warning, h("div.stack", { "data-key": open?.key }, draw?.())]);
   }
-}
-
-/** Days change slowly, so they are fetched less often. @template T @param {() => Promise<T>} fetchIt */
-export function seldom(fetchIt) {
-  /** @type {{ value: T, at: number } | undefined} */
-  let kept;
-  return async () => (kept && Date.now() - kept.at < usageLifeMs ? kept : (kept = { value: await fetchIt(), at: Date.now() })).value;
 }

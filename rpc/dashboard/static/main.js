@@ -1,103 +1,105 @@
-// Signs the user in, and opens the page that the address names.
-import { admin, codeOf, forgetToken, messageOf, savedToken } from "./api.js";
+// Opens the page that the address names.
+import { codeOf } from "./api.js";
 import { visible } from "./dom.js";
 import { words } from "./format.js";
 import { onKey } from "./keys.js";
-import { close, live, show } from "./live.js";
+import { refresh, show } from "./live.js";
 import { capacityPage } from "./pages/capacity.js";
 import { clusterPage } from "./pages/cluster.js";
 import { entitiesPage, entityPage } from "./pages/entities.js";
 import { instancePage } from "./pages/instance.js";
 import { instancesPage } from "./pages/instances.js";
 import { pubSubPage } from "./pages/pubsub.js";
+import { queuePage } from "./pages/queue.js";
 import { queuesPage } from "./pages/queues.js";
-import { signIn } from "./pages/signin.js";
 import { workersPage } from "./pages/workers.js";
-import { here, href } from "./route.js";
-import { findHub, loadHubs, may, session } from "./session.js";
-import { applyTheme, drawShell } from "./shell.js";
+import { changePlace } from "./place.js";
+import { here, href, redirect } from "./route.js";
+import { findHub, identify, loadHubs, may, session } from "./session.js";
+import { drawShell } from "./shell.js";
+import { signIn } from "./signin.js";
 import { empty } from "./widgets.js";
 
-const hubKey = "perdure.hub";
-
-/** @type {Map<string, { open: (visit: Visit) => Loader, section?: string, hubless?: boolean }>} */
+/**
+ * `subject` is the parameter that says what the page is about. The others only filter it. `section` is its entry in the menu.
+ * @type {Map<string, { open: (visit: Visit) => Loader, subject?: string, section?: string, hubless?: boolean }>}
+ */
 const pages = new Map(Object.entries({
   instances: { open: instancesPage },
-  instance: { open: instancePage, section: "instances" },
+  instance: { open: instancePage, subject: "id", section: "instances" },
   entities: { open: entitiesPage },
-  entity: { open: entityPage, section: "entities" },
+  entity: { open: entityPage, subject: "id", section: "entities" },
   queues: { open: queuesPage },
+  queue: { open: queuePage, subject: "name", section: "queues" },
   workers: { open: workersPage },
-  capacity: { open: capacityPage, hubless: true },
-  pubsub: { open: pubSubPage, hubless: true },
+  capacity: { open: capacityPage, subject: "name", hubless: true },
+  pubsub: { open: pubSubPage, subject: "name", hubless: true },
   cluster: { open: clusterPage, hubless: true },
 }));
 
-let stay = new AbortController();
+let visit = new AbortController();
+let openKey = "";
 
-function leave() {
-  stay.abort();
-  stay = new AbortController();
-  document.querySelector("dialog")?.close();
-  close();
+/** Completes a link that lacks a page or a hub, so that what the user shares names both. @param {Visit} visit @returns {Loader} */
+function completeLink({ hub: named, params, signal }) {
+  const { page } = here();
+  return async () => {
+    const hubs = await loadHubs();
+    const hub = named || (findHub(hubs, "default") ?? hubs[0])?.path;
+    if (!hub) {
+      return () => empty("No task hub to show", "There is none, or your roles cover none. `perdure hub create NAME` makes one.");
+    }
+    const first = may("read", hub) ? "instances" : "queues";
+    return redirect(href(pages.has(page) ? page : first, { ...Object.fromEntries(params), hub }), signal);
+  };
 }
 
-/** Completes a link that lacks a page or a hub, so that what the user shares names both. @type {Loader} */
-async function complete() {
-  const { signal } = stay;
+/** The menu can wait, and without a quorum it stays as it is. */
+function updateMenu() {
+  loadHubs().then(redrawShell, (error) => codeOf(error) || reportError(error));
+}
+
+function redrawShell() {
   const { page, params } = here();
-  const hubs = await loadHubs();
-  const hub = params.get("hub") || (findHub(hubs, localStorage.getItem(hubKey) ?? "default") ?? hubs[0])?.path;
-  if (hub && !signal.aborted) {
-    location.replace(href(pages.has(page) ? page : may("read", hub) ? "instances" : "queues", { ...Object.fromEntries(params), hub }));
-  }
-  return () => !hub && empty("No task hub to show", "There is none, or your roles cover none. `perdure hub create NAME` makes one.");
-}
-
-/** @type {Loader} */
-async function identify() {
-  session.caller = await admin("GetCaller");
-  navigate();
-  return () => false;
+  drawShell(pages.get(page)?.section ?? page, params.get("hub") ?? "");
 }
 
 function navigate() {
-  leave();
-  if (!session.caller) {
-    show("", identify);
-    return;
-  }
-  const { signal } = stay;
+  visit.abort();
+  visit = new AbortController();
+  const restorePlace = changePlace();
   const { page, params } = here();
-  const [found, named, subject] = [pages.get(page), params.get("hub"), params.get("id") ?? params.get("name")];
-  const [hub, section] = [named || (localStorage.getItem(hubKey) ?? ""), found?.section ?? page];
-  document.body.classList.remove("signed-out");
-  document.title = visible([subject, found && (page === "pubsub" ? "Web PubSub" : words(section)), named, "Perdure"].filter(Boolean).join(" · "));
-  drawShell(section, hub);
-  if (!found || (!found.hubless && !named)) {
-    show("", complete);
-    return;
+  const found = pages.get(page);
+  const hub = params.get("hub") ?? "";
+  const subject = found?.subject && params.get(found.subject);
+  const section = found && (page === "pubsub" ? "Web PubSub" : words(found.section ?? page));
+  document.title = visible([subject, section, hub, "Perdure"].filter(Boolean).join(" · "));
+  redrawShell();
+
+  const key = JSON.stringify([page, hub, subject]);
+  if (key !== openKey) {
+    openKey = key;
+    document.querySelectorAll("dialog").forEach((dialog) => dialog.matches(".signin") || dialog.close());
+    updateMenu();
   }
-  show(found.section ? location.hash : `${page} ${hub}`, found.open({ hub, params, signal }));
-  // The menu can wait, and without a quorum it stays as it is.
-  loadHubs().then((hubs) => {
-    if (!signal.aborted) {
-      const known = findHub(hubs, hub) ?? findHub(hubs, "default") ?? hubs[0];
-      localStorage.setItem(hubKey, known?.path ?? "");
-      drawShell(section, named || (known?.path ?? ""));
+  const open = found && (hub || found.hubless) ? found.open : completeLink;
+  const load = open({ hub, params, signal: visit.signal });
+  show(key, async () => {
+    if (!session.caller) {
+      await identify();
+      redrawShell();
     }
-  }, (error) => codeOf(error) || reportError(error));
+    return load();
+  }, restorePlace);
 }
 
-live.onSignedOut = (error) => {
-  const problem = savedToken() ? messageOf(error) : "";
-  forgetToken();
-  leave();
-  session.caller = session.hubs = undefined;
-  signIn(problem, navigate);
-};
+session.onRefused = (refusal) => signIn(refusal, () => {
+  session.hubs = undefined;
+  redrawShell();
+  updateMenu();
+  refresh();
+});
 
-applyTheme();
 addEventListener("hashchange", navigate);
 addEventListener("keydown", onKey);
 navigate();

@@ -1,4 +1,4 @@
-// A link holds all that a page shows: #/instances?hub=orders&status=failed
+// The address alone decides what a page shows: #/instances?hub=orders&status=failed
 
 /** @typedef {Record<string, string | undefined>} Query */
 
@@ -19,10 +19,25 @@ export function changed(changes) {
   return href(page, { ...Object.fromEntries(params), ...changes });
 }
 
-/** @param {string} hub @param {string} id An instance's or an entity's. */
-export const hrefOf = (hub, id) => href(id.startsWith("@") ? "entity" : "instance", { hub, id });
+/** @param {string} hub @param {string} [id] An instance's or an entity's. */
+export const hrefOf = (hub, id = "") => href(id.startsWith("@") ? "entity" : "instance", { hub, id });
+
+// The browser would announce a change only later, perhaps after the user's next keystroke.
+const announce = () => dispatchEvent(new HashChangeEvent("hashchange"));
 
 /** @param {string} link */
 export function go(link) {
-  location.hash = link;
+  if (link !== location.hash) {
+    history.pushState(null, "", link);
+    announce();
+  }
+}
+
+/** Puts a link that names everything in place of one that left a choice open. @param {string} link @param {AbortSignal} signal The visit's. @returns {() => Child} */
+export function redirect(link, signal) {
+  if (!signal.aborted) {
+    history.replaceState(history.state, "", link);
+    announce();
+  }
+  return () => false;
 }

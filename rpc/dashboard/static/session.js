@@ -1,5 +1,5 @@
 // Who the user is. Roles only decide what is offered here; the server decides what is allowed.
-import { admin } from "./api.js";
+import { admin, codeOf } from "./api.js";
 
 /** @type {Record<Action, string[]>} */
 export const rolesFor = {
@@ -9,8 +9,18 @@ export const rolesFor = {
   write: ["data-contributor"],
 };
 
-/** @type {{ caller?: Caller, hubs?: Hub[] }} */
-export const session = {};
+/** @type {{ caller?: api.GetCallerResponse, hubs?: api.Hub[], onRefused: (refusal: unknown) => void }} */
+export const session = { onRefused: reportError };
+
+/** A node that has not caught up accepts a token for the cluster's status, but does not say whose it is. The caller then stays unknown. */
+export async function identify() {
+  session.caller = await admin("GetCaller").catch((error) => {
+    if (codeOf(error) !== "unavailable") {
+      throw error;
+    }
+    return undefined;
+  });
+}
 
 /** @param {Action} action @param {string} [scope] A hub's path, "scheduler/*", or nothing for the whole cluster. */
 export function may(action, scope = "") {
@@ -23,11 +33,12 @@ export function may(action, scope = "") {
 
 export async function loadHubs() {
   const { hubs = [] } = await admin("ListHubs");
-  return (session.hubs = hubs);
+  session.hubs = hubs;
+  return hubs;
 }
 
 /** Names of hubs and queues ignore case. @param {string} [a] @param {string} [b] */
 export const sameName = (a = "", b = "") => a.toLowerCase() === b.toLowerCase();
 
-/** @param {Hub[]} hubs @param {string} path */
+/** @param {api.Hub[]} hubs @param {string} path */
 export const findHub = (hubs, path) => hubs.find((hub) => sameName(hub.path, path) || sameName(`${hub.scheduler}/${hub.name}`, path));

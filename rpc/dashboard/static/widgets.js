@@ -1,10 +1,12 @@
 // The parts that pages are made of.
 import { byId, h } from "./dom.js";
-import { bytes, clip, duration, indented, localTime } from "./format.js";
-import { changed, href, hrefOf } from "./route.js";
+import { bytes, clip, clipMiddle, indented, localTime } from "./format.js";
+import { changed, hrefOf } from "./route.js";
 import { may, rolesFor, sameName, session } from "./session.js";
 
 const shownCharacters = 20_000;
+const nameCharacters = 48;
+const shortIdCharacters = 20;
 const toastMs = 5000;
 
 export const none = () => h("span.faint", {}, "–");
@@ -25,8 +27,20 @@ export const notice = (tone, ...text) => h(`p.notice.${tone}`, {}, text.map(with
 /** @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
 
-/** @param {string} hub @param {string} id */
-export const idLink = (hub, id) => h("a.id", { href: hrefOf(hub, id), title: id }, id);
+/** A long id wraps, since any part of it may be the one that differs. @param {string} hub @param {string} [id] */
+export const idLink = (hub, id = "") => h("a.id", { href: hrefOf(hub, id) }, id);
+
+/** Children's ids often begin with their parent's, which is left out where it is long. @param {string} hub @param {string} parent @param {string} [id] */
+export function relativeLink(hub, parent, id = "") {
+  const isDerived = parent.length > shortIdCharacters && id.length > parent.length && id.startsWith(parent);
+  return isDerived ? h("a.id", { href: hrefOf(hub, id), title: id }, `…${id.slice(parent.length)}`) : idLink(hub, id);
+}
+
+/** A user's name for something, which pointing at gives whole. @param {string} [name] @param {string} [version] */
+export function named(name = "", version = "") {
+  return h("span", { title: `${name} ${version}`.trim() },
+    clipMiddle(name, nameCharacters), version && h("span.faint", {}, ` ${clipMiddle(version, nameCharacters / 2)}`));
+}
 
 /** @param {string} [at] */
 export const time = (at) => (at ? h("time", { datetime: at, title: at }, localTime(at).slice(0, -4).replace("T", " ")) : none());
@@ -34,27 +48,9 @@ export const time = (at) => (at ? h("time", { datetime: at, title: at }, localTi
 /** @param {...([string, Child] | false)} pairs */
 export const facts = (...pairs) => h("dl.facts", {}, pairs.map((pair) => pair && h("div", {}, h("dt", {}, pair[0]), h("dd", {}, pair[1]))));
 
-/**
- * @template Row
- * @param {Row[]} rows @param {(row: Row) => string} key
- * @param {[title: string, cell: (row: Row) => Child, classes?: string][]} columns
- */
-export function table(rows, key, columns) {
-  const head = columns.map(([title, , classes = ""]) => h(`th.${classes}`, { scope: "col" }, title));
-  const body = rows.map((row) => h("tr", { "data-key": key(row) }, columns.map(([, cell, classes = ""]) => h(`td.${classes}`, {}, cell(row)))));
-  return h("div.scroller", {}, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
-}
-
-/** Links to the others of a kind, if there are any. @param {string} page @param {{ name: string }[]} all @param {string} chosen */
-export const tabs = (page, all, chosen) => all.length > 1 &&
-  h("nav.tabs", {}, all.map(({ name }) => h("a", { href: href(page, { name }), "aria-current": sameName(name, chosen) && "page" }, name)));
-
-/** @param {Visit} visit @param {string | undefined} next The next page's token. */
-export function pager({ params }, next) {
-  return (next || params.has("page")) && h("footer.pager", {},
-    params.has("page") && h("a.button", { href: changed({ page: "" }) }, "First page"),
-    next && h("a.button", { href: changed({ page: next }) }, "Next page"));
-}
+/** Links to the others of a kind, if there are any. @param {{ name?: string }[]} all @param {string} chosen */
+export const tabs = (all, chosen) => all.length > 1 &&
+  h("nav.tabs", {}, all.map(({ name }) => h("a", { href: changed({ name }), "aria-current": sameName(name, chosen) && "page" }, name)));
 
 /**
  * A button that is off, and says why, for a user who lacks the role.
@@ -104,7 +100,7 @@ export function payload(title, text) {
     h("pre", { tabindex: 0 }, text ? (large ? clip(text, shownCharacters) : indented(text)) : h("span.faint", {}, "empty")));
 }
 
-/** @param {Failure} cause @returns {Child} */
+/** @param {api.TaskFailureDetails} cause @returns {Child} */
 export function failure(cause) {
   return h("div.failure", {},
     h("p", {}, h("strong", {}, cause.errorType ?? "Error"), " ", clip(cause.errorMessage ?? "", shownCharacters)),
@@ -112,26 +108,7 @@ export function failure(cause) {
     cause.innerFailure && [h("p.faint", {}, "Caused by"), failure(cause.innerFailure)]);
 }
 
-/** @param {Wait[]} waits */
-export function whyWaiting(waits, title = "Why is this waiting?") {
-  const expected = ["RUNNING", "TIMER", "EVENT", "CHILD", "ENTITY_CALL"];
-  // A fan-out has many that are alike.
-  const alike = Map.groupBy(waits, (wait) => JSON.stringify(wait));
-  return waits.length > 0 && card(title, false, h("ul.waits", {}, [...alike.values()].map(([wait, ...others]) =>
-    h("li", {},
-      badge(expected.includes(wait.reason.replace("WAIT_REASON_", "")) ? "busy" : "warn", `${wait.subject}${others.length ? ` × ${others.length + 1}` : ""}`),
-      h("span", {}, withCode(wait.detail),
-        wait.until && [" Until ", time(wait.until), `, in ${duration(Date.parse(wait.until) - Date.now())}.`],
-        wait.attempts && ` Deliveries without a result: ${wait.attempts}. The last: ${wait.lastCause ?? "unknown"}.`)))));
-}
-
-/** What is on record beside the state and the history. @param {Note[]} notes */
-export function notesCard(notes) {
-  return notes.length > 0 && card("On record", false, h("ul.waits", {}, notes.map((note) =>
-    h("li", {}, h("span.faint", {}, note.time && time(note.time)), h("span", {}, note.text)))));
-}
-
 /** Sets off the commands that the server's messages have between backticks. @param {Child} text */
-function withCode(text) {
+export function withCode(text) {
   return typeof text === "string" ? text.split(/`(perdure [^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part)) : text;
 }

@@ -3,6 +3,7 @@ import { admin } from "../api.js";
 import { ask, checkbox, field, payloadField } from "../dialog.js";
 import { h } from "../dom.js";
 import { localTime, plural, words } from "../format.js";
+import { parseMoment } from "../moments.js";
 import { go, href, hrefOf } from "../route.js";
 import { guarded } from "../widgets.js";
 import { isFinished, parseTag, statusOf, wireStatus } from "./status.js";
@@ -32,7 +33,7 @@ export function start(hub) {
 export function purgeMany(hub) {
   const finished = ["completed", "failed", "terminated"];
   const fields = [
-    field("Created before", "before", { type: "datetime-local", required: true, value: localTime(new Date(Date.now() - 7 * 86_400_000).toJSON()).slice(0, 16) }),
+    field("Created before", "before", { required: true, value: localTime(new Date(Date.now() - 7 * 86_400_000).toJSON()).slice(0, 10) }),
     finished.map((status) => checkbox(words(status), status, status === "completed")),
   ];
   const text = "This deletes the hub's finished instances, with their histories, for good. The list's filters do not apply.";
@@ -43,7 +44,7 @@ export function purgeMany(hub) {
     }
     let total = 0;
     for (let more = true; more && isOpen(); ) {
-      const answer = await admin("PurgeInstances", { hub, statuses, createdTo: new Date(values.before) });
+      const answer = await admin("PurgeInstances", { hub, statuses, createdTo: parseMoment(values.before, "start") });
       [total, more] = [total + (answer.purged ?? 0), answer.more ?? false];
     }
     return `Purged ${plural(total, "instance")}.`;
@@ -74,7 +75,8 @@ function steer(target, verb) {
   ask({ title: `${verb} this instance`, verb, scope: target, text, fields, danger }, async ({ reason, recursive }) => {
     // A termination's reason is the instance's output, which SDKs decode as JSON.
     const sent = reason && (danger ? JSON.stringify(reason) : reason);
-    await admin("SteerInstance", { ...target, steering: `STEERING_${verb.toUpperCase()}`, reason: sent || undefined, recursive: Boolean(recursive) });
+    const steering = /** @type {api.Steering} */ (`STEERING_${verb.toUpperCase()}`);
+    await admin("SteerInstance", { ...target, steering, reason: sent || undefined, recursive: Boolean(recursive) });
     return done;
   });
 }
@@ -107,11 +109,11 @@ function purge(target) {
   });
 }
 
-/** The buttons that suit an instance's status. @param {string} hub @param {Instance} instance @param {boolean} hasWork */
-export function actionsOf(hub, instance, hasWork) {
-  const [target, status] = [{ hub, instanceId: instance.instanceId }, statusOf(instance)];
+/** The buttons that suit an instance's status. @param {Target} target @param {Instance} instance @param {boolean} hasWork */
+export function actionsOf(target, instance, hasWork) {
+  const status = statusOf(instance);
   const button = (/** @type {string} */ label, /** @type {(target: Target) => void} */ act, classes = "") =>
-    guarded(`${label}…`, "write", hub, () => act(target), classes);
+    guarded(`${label}…`, "write", target.hub, () => act(target), classes);
   const steering = (/** @type {keyof steerings} */ verb, classes = "") => button(verb, () => steer(target, verb), classes);
   return isFinished(instance)
     ? [status === "failed" && steering("Rewind"), button("Restart", restart),

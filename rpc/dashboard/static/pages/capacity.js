@@ -1,45 +1,52 @@
 // What a scheduler uses of its capacity units, now and day by day.
 import { admin } from "../api.js";
 import { dailyChart, liveChart, share } from "../charts.js";
-import { ask, field } from "../dialog.js";
 import { h } from "../dom.js";
 import { bytes, count, plural, recentRate, sum } from "../format.js";
-import { seldom } from "../live.js";
+import { changed, redirect } from "../route.js";
 import { may, sameName } from "../session.js";
-import { badge, card, empty, guarded, heading, notice, table, tabs } from "../widgets.js";
+import { editSettings, saveIfAny } from "../settings.js";
+import { table } from "../tables.js";
+import { badge, card, empty, guarded, heading, notice, tabs } from "../widgets.js";
+import { seldom, usageCard } from "./usage.js";
 
 /** @param {Visit} visit @returns {Loader} */
-export function capacityPage({ params }) {
-  let scheduler = params.get("name") ?? "";
+export function capacityPage({ hub, params, signal }) {
+  const scheduler = params.get("name") ?? "";
   const usage = seldom(() => admin("GetTaskUsage", { scheduler }));
   return async () => {
     const all = ((await admin("ListSchedulers")).schedulers ?? []).filter(({ name }) => may("observe", `${name}/*`));
-    if (!(scheduler ||= all[0]?.name)) {
-      return () => [heading("Capacity"), h("section.card", {}, empty("No scheduler to show", "This page needs a role on a whole scheduler, not only on its hubs."))];
+    if (!scheduler) {
+      const ofHub = hub.includes("/") ? hub.split("/")[0] : "default";
+      const chosen = all.find(({ name }) => sameName(name, ofHub)) ?? all[0];
+      return chosen ? redirect(changed({ name: chosen.name }), signal) : () =>
+        [heading("Capacity"), h("section.card", {}, empty("No scheduler to show", "This page needs a role on a whole scheduler, not only on its hubs."))];
     }
-    const [load, { days = [] }] = await Promise.all([admin("GetLoad", { scheduler }), usage()]);
-    const units = all.find(({ name }) => sameName(name, scheduler))?.capacityUnits ?? 0;
-    const [items, starts, refused] = [recentRate(load.workItems), recentRate(load.starts), sum(load.refusedStarts)];
+    const [load, { days = [], readAt }] = await Promise.all([admin("GetLoad", { scheduler }), usage()]);
+    const { workItems = [], starts = [], refusedStarts = [] } = load;
+    const settings = all.find(({ name }) => sameName(name, scheduler)) ?? {};
+    const refused = sum(refusedStarts);
     return () => [
       heading("Capacity"),
-      tabs("capacity", all, scheduler),
+      tabs(all, scheduler),
       card(`Scheduler ${scheduler}`,
-        [badge("idle", units ? plural(units, "capacity unit") : "No limit"), h("div.actions", {}, guarded("Change…", "manage", `${scheduler}/*`, () => resize(scheduler, units)))],
+        [badge("idle", settings.capacityUnits ? plural(settings.capacityUnits, "capacity unit") : "No limit"),
+          h("div.actions", {}, guarded("Change…", "manage", `${scheduler}/*`, () => resize(scheduler, settings)))],
         refused > 0 && notice("bad", `Refused in the last two minutes: ${plural(refused, "start")}. The start rate or the storage is used up.`),
         h("div.columns", {},
-          share("Work items a second", items, Number(load.workItemLimit ?? 0), count),
-          share("Starts a second", starts, Number(load.startLimit ?? 0), count),
+          share("Work items a second", recentRate(workItems), Number(load.workItemLimit ?? 0), count),
+          share("Starts a second", recentRate(starts), Number(load.startLimit ?? 0), count),
           share("Storage", Number(load.storedBytes ?? 0), Number(load.storageLimit ?? 0), bytes)),
-        h("div.columns", {}, liveChart("Work items a second", false, load.workItems), liveChart("Starts a second", false, load.starts))),
-      card("The last 31 days", h("span.faint", {}, "In UTC. The bill follows the units held, not the work done."), days.length > 0 ? daily(days) : empty("No usage yet")),
+        h("div.columns", {}, liveChart("Work items a second", false, workItems), liveChart("Starts a second", false, starts))),
+      usageCard(readAt, "The bill follows the units held, not the work done.", days.length > 0 && daily(days)),
     ];
   };
 }
 
-/** @param {TaskUsage[]} days */
+/** @param {api.TaskUsage[]} days */
 function daily(days) {
   return [
-    h("div.columns", {}, dailyChart("CU hours, billed", days, (day) => day.capacityUnitHours ?? 0), dailyChart("Work items", days, (day) => day.workItems ?? 0)),
+    h("div.columns", {}, dailyChart("CU hours, billed", days, (day) => day.capacityUnitHours), dailyChart("Work items", days, (day) => day.workItems)),
     table(days.toReversed(), (day) => day.day, [
       ["Day", (day) => day.day],
       ["CU hours", (day) => count(day.capacityUnitHours), "number"],
@@ -53,12 +60,11 @@ function daily(days) {
   ];
 }
 
-/** @param {string} scheduler @param {number} units */
-function resize(scheduler, units) {
-  const fields = field("Capacity units", "units", { type: "number", min: 1, max: 1_000_000, placeholder: "No limit", value: units || undefined });
+/** @param {string} scheduler @param {{ capacityUnits?: number }} settings */
+function resize(scheduler, settings) {
   const text = "Each unit allows 2,000 work items and 200 starts a second, over all of the scheduler's hubs.";
-  ask({ title: `Change the capacity of ${scheduler}`, verb: "Save", scope: { scheduler }, text, fields }, async (values) => {
-    await admin("SetScheduler", { scheduler, mode: "SET_MODE_CHANGE_ONLY", capacityUnits: Number(values.units) });
-    return "Saved.";
-  });
+  const read = async () => (await admin("GetScheduler", { scheduler })).scheduler;
+  const set = (/** @type {api.SetSchedulerRequest} */ changes) => admin("SetScheduler", { ...changes, scheduler, mode: "SET_MODE_CHANGE_ONLY" });
+  editSettings({ title: `Change the capacity of ${scheduler}`, verb: "Save", scope: { scheduler }, text },
+    [{ name: "capacityUnits", label: "Capacity units", kind: "count" }], settings, read, (changes) => saveIfAny(changes, set));
 }

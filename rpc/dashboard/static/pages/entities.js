@@ -1,10 +1,13 @@
 // A hub's entities, and one of them.
 import { admin, unlessMissing } from "../api.js";
 import { ask, field, payloadField } from "../dialog.js";
-import { h, valuesOf } from "../dom.js";
+import { h } from "../dom.js";
+import { filterBar, textFilter } from "../filters.js";
 import { count } from "../format.js";
-import { go, href, hrefOf } from "../route.js";
-import { copyButton, empty, facts, guarded, heading, idLink, none, notesCard, pager, payload, table, time, whyWaiting } from "../widgets.js";
+import { go, hrefOf } from "../route.js";
+import { pager, table } from "../tables.js";
+import { copyButton, empty, facts, guarded, heading, idLink, none, payload, time } from "../widgets.js";
+import { explanation } from "./waits.js";
 
 /** @param {string} hub @param {string} [known] The entity's id. */
 function signal(hub, known) {
@@ -18,36 +21,28 @@ function signal(hub, known) {
   });
 }
 
-/** @param {string} hub @param {Entity} [entity] */
+/** @param {string} hub @param {api.EntityMetadata} [entity] */
 const lockHolder = (hub, entity) => (entity?.lockedBy ? idLink(hub, entity.lockedBy) : none());
 
 /** @param {Visit} visit @returns {Loader} */
-export function entitiesPage(visit) {
-  const { hub, params } = visit;
+export function entitiesPage({ hub, params }) {
   const prefix = params.get("prefix") ?? "";
-  /** @param {Event & { currentTarget: HTMLFormElement }} event */
-  function apply(event) {
-    event.preventDefault();
-    go(href("entities", { hub, prefix: valuesOf(event.currentTarget).prefix.trim() }));
-  }
   return async () => {
     const idPrefix = prefix && prefix.replace(/^@?/, "@");
-    const { entities = [], nextPageToken } = await admin("ListEntities", { hub, idPrefix, pageSize: 50, pageToken: params.get("page") });
-    const label = "Id starts with";
+    const { entities = [], nextPageToken } = await admin("ListEntities", { hub, idPrefix, pageSize: 50, pageToken: params.get("page") ?? "" });
     return () => [
       heading("Entities", guarded("Signal…", "write", hub, () => signal(hub), "primary")),
       h("section.card", {},
-        h("form.filters", { onchange: apply, onsubmit: apply },
-          h("input", { name: "prefix", value: prefix, placeholder: `${label}, such as @counter@`, "aria-label": label, "data-shortcut": "f" })),
+        filterBar(textFilter("prefix", "Id starts with, such as @counter@", "f")),
         entities.length > 0
           ? table(entities, (entity) => entity.instanceId, [
-            ["Entity", (entity) => idLink(hub, entity.instanceId), "cut"],
-            ["Locked by", (entity) => lockHolder(hub, entity), "cut"],
+            ["Entity", (entity) => idLink(hub, entity.instanceId), "wrap.wide"],
+            ["Locked by", (entity) => lockHolder(hub, entity), "wrap.wide"],
             ["Last change", (entity) => time(entity.lastModifiedTime)],
             ["Backlog", (entity) => count(entity.backlogQueueSize), "number"],
           ])
           : empty(prefix ? "No entity matches" : "No entities yet", "An entity's id is @name@key. It appears here with its first signal or call."),
-        pager(visit, nextPageToken)),
+        pager(params, nextPageToken)),
     ];
   };
 }
@@ -66,8 +61,7 @@ export function entityPage({ hub, params }) {
       h("section.card", { "aria-label": "Summary" }, entity
         ? facts(["Last change", time(entity.lastModifiedTime)], ["Backlog", count(entity.backlogQueueSize)], ["Locked by", lockHolder(hub, entity)])
         : empty("This entity has no state", "It gets one when a worker runs an operation that sets it.")),
-      whyWaiting(explained?.waits ?? []),
-      notesCard(explained?.notes ?? []),
+      explanation(hub, explained),
       payload("State", entity?.serializedState),
     ];
   };

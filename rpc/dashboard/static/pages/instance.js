@@ -1,72 +1,52 @@
 // One instance: its state, what it waits for, and what it has done.
-import { admin, codeOf, unlessMissing } from "../api.js";
+import { admin, unlessMissing } from "../api.js";
 import { h } from "../dom.js";
+import { count } from "../format.js";
+import { remembered } from "../place.js";
 import { href } from "../route.js";
-import { queueNotices, queueTag } from "../routing.js";
-import { loadHubs } from "../session.js";
-import { card, copyButton, empty, facts, failure, heading, idLink, notesCard, payload, time, whyWaiting } from "../widgets.js";
+import { few } from "../tables.js";
+import { card, copyButton, empty, facts, failure, heading, idLink, payload, relativeLink, time } from "../widgets.js";
 import { actionsOf } from "./actions.js";
-import { entriesOf, historyCard } from "./history.js";
-import { isFinished, lifetime, statusBadge, statusOf, tagLinks } from "./status.js";
-import { timelineCard } from "./timeline.js";
+import { hasFailed, historyReader } from "./events.js";
+import { historyCard } from "./history.js";
+import { isFinished, lifetime, statusBadge, tagLinks } from "./status.js";
+import { firstRows, timelineCard, urgency } from "./timeline.js";
+import { explanation, notesOf } from "./waits.js";
+
+/** @import { Entry } from "./events.js" */
+
+const shownChildren = 5;
 
 /** @param {Visit} visit @returns {Loader} */
-export function instancePage({ hub, params }) {
-  const target = { hub, instanceId: params.get("id") ?? "" };
-  const [readHistory, history, timeline] = [historyReader(target), historyCard(hub), timelineCard(hub)];
+export function instancePage(visit) {
+  const { hub, params } = visit;
+  const id = params.get("id") ?? "";
+  const target = { hub, instanceId: id };
+  const { readHistory, opened, timelineSize } = remembered(JSON.stringify(target), () => ({
+    readHistory: historyReader(target), opened: /** @type {Set<number>} */ (new Set()), timelineSize: { rows: firstRows },
+  }));
   return async () => {
-    const found = await admin("GetInstance", target).catch(unlessMissing);
-    if (!found) {
-      return () => h("section.card", {}, empty("No such instance", `The hub ${hub} has no instance “${target.instanceId}”. It may have been purged.`,
-        h("a", { href: href("instances", { hub, prefix: target.instanceId }) }, "Look for ids that start like this")));
+    const { instance } = (await admin("GetInstance", target).catch(unlessMissing)) ?? {};
+    if (!instance) {
+      return () => h("section.card", {}, empty("No such instance", `The hub ${hub} has no instance “${id}”. It may have been purged.`,
+        h("a", { href: href("instances", { hub, prefix: id }) }, "Look for ids that start like this")));
     }
-    const { instance } = found;
-    const [entries, explained] = await Promise.all([readHistory(instance).then(entriesOf), admin("ExplainInstance", target).catch(unlessMissing)]);
-    const waits = explained?.waits ?? [];
-    const queues = new Set([instance.tags, ...entries.map((entry) => entry.body.tags)].flatMap((tags) => tags?.[queueTag] || []));
-    const routing = queues.size > 0 && !isFinished(instance) && (await Promise.all([loadHubs(), admin("ListWorkers", { hub })]));
-    const children = entries.filter((entry) => entry.kind === "subOrchestrationInstanceCreated").map((entry) => entry.body.instanceId ?? "");
+    const [entries, explained] = await Promise.all([readHistory(instance), admin("ExplainInstance", target).catch(unlessMissing)]);
     return () => [
-      heading([h("span.id", {}, instance.instanceId), statusBadge(instance), copyButton(instance.instanceId)], actionsOf(hub, instance, waits.length > 0)),
-      routing && [...queues].map((name) => queueNotices(name, hub, routing[0], routing[1].workers ?? [])),
-      h("section.card", { "aria-label": "Summary" }, summary(hub, instance, children)),
+      heading([h("span.id", {}, id), statusBadge(instance), copyButton(id)], actionsOf(target, instance, Boolean(explained?.waits))),
+      h("section.card", { "aria-label": "Summary" }, summary(hub, instance, entries)),
       instance.failureDetails && card("Failure", false, h("div.padded", {}, failure(instance.failureDetails))),
-      isFinished(instance) ? whyWaiting(waits, "Activities that it left running") : whyWaiting(waits),
-      notesCard(explained?.notes ?? []),
-      timeline(instance, entries),
+      explanation(hub, explained, isFinished(instance) ? "Activities that it left running" : undefined),
+      timelineCard(hub, instance, entries, timelineSize),
       h("div.payloads", {}, payload("Input", instance.input), payload("Custom status", instance.customStatus), payload("Output", instance.output)),
-      history(entries),
+      historyCard(visit, entries, opened, notesOf(explained, "NOTE_KIND_SUSPENSION", "NOTE_KIND_UNTAKEN")),
     ];
   };
 }
 
-/** Returns a function that fetches only the events that are new. @param {{ hub: string, instanceId: string }} target */
-function historyReader(target) {
-  let known = { run: "", events: /** @type {HistoryEvent[]} */ ([]) };
-  return async (/** @type {Instance} */ instance) => {
-    // A rewind that is undone takes its events back. The status changes with it.
-    const run = `${instance.executionId} ${statusOf(instance)} ${instance.completedTimestamp}`;
-    let events = run === known.run ? known.events : [];
-    try {
-      for (let more = true; more; ) {
-        const page = await admin("GetHistory", { ...target, executionId: instance.executionId, skip: events.length });
-        [events, more] = [events.concat(page.events ?? []), page.more ?? false];
-      }
-    } catch (error) {
-      // It has continued as new, or has been purged, which the next refresh shows.
-      if (!["failed_precondition", "not_found"].includes(codeOf(error))) {
-        throw error;
-      }
-    }
-    known = { run, events };
-    return events;
-  };
-}
-
-/** @param {string} hub @param {Instance} instance @param {string[]} children */
-function summary(hub, instance, children) {
+/** @param {string} hub @param {Instance} instance @param {Entry[]} entries */
+function summary(hub, instance, entries) {
   const { name, version, parentInstanceId: parent, scheduledStartTimestamp: scheduled } = instance;
-  const shown = children.slice(0, 5);
   return facts(
     ["Name", h("a", { href: href("instances", { hub, name }) }, name)],
     Boolean(version) && ["Version", version],
@@ -75,7 +55,16 @@ function summary(hub, instance, children) {
     isFinished(instance) ? ["Finished", time(instance.completedTimestamp)] : ["Last change", time(instance.lastUpdatedTimestamp)],
     ["Duration", lifetime(instance)],
     parent !== undefined && ["Parent", idLink(hub, parent)],
-    shown.length > 0 && ["Children", h("span.tags", {}, shown.map((id) => idLink(hub, id)),
-      children.length > shown.length && `and ${children.length - shown.length} more in the timeline`)],
-    Boolean(instance.tags) && ["Tags", tagLinks(hub, instance.tags)]);
+    Boolean(instance.tags) && ["Tags", tagLinks(hub, instance.tags)],
+    ...children(hub, instance.instanceId ?? "", entries));
+}
+
+/** @param {string} hub @param {string} parent @param {Entry[]} entries @returns {[string, Child][]} */
+function children(hub, parent, entries) {
+  // A child that was rewound has been asked for twice, and the later answer counts.
+  const latest = new Map(entries.filter((entry) => entry.kind === "subOrchestrationInstanceCreated").map((entry) => [entry.body.instanceId, entry]));
+  const sorted = [...latest.values()].sort((a, b) => urgency(a) - urgency(b));
+  const byOutcome = Map.groupBy(sorted, (entry) => (hasFailed(entry) ? "Failed" : entry.answer ? "Completed" : "Unanswered"));
+  return [...byOutcome].map(([outcome, alike]) =>
+    [`${outcome} children: ${count(alike.length)}`, few(alike, shownChildren, (entry) => relativeLink(hub, parent, entry.body.instanceId))]);
 }

@@ -1,93 +1,83 @@
-// A hub's task queues, and the work that is in none.
+// A hub's task queues, a row for each, and the work that is in none.
 import { admin } from "../api.js";
-import { liveChart } from "../charts.js";
-import { ask, field } from "../dialog.js";
 import { h } from "../dom.js";
-import { count, recentRate, since, sum } from "../format.js";
+import { count, recentRate, span, sum } from "../format.js";
 import { href } from "../route.js";
-import { isEligible, queueNotices, queueTag } from "../routing.js";
-import { findHub, loadHubs, sameName } from "../session.js";
-import { badge, card, empty, facts, guarded, heading, none, table } from "../widgets.js";
+import { sameName } from "../session.js";
+import { editSettings, saveIfAny, settingFacts } from "../settings.js";
+import { table } from "../tables.js";
+import { badge, card, empty, guarded, heading, named, none, time } from "../widgets.js";
+import { against, capped, flowDetail, holdups, loadFlows, oldest, queueTag } from "./flow.js";
+import { createQueue } from "./queue.js";
 
-const shownLanes = 50;
+/** @import { Flow } from "./flow.js" */
+
+const shownTags = 32;
+
+/** @type {import("../settings.js").Setting<api.Hub>[]} */
+const hubLimits = [{ name: "activityTimeout", label: "Activity time limit", kind: "span" }, { name: "maxDeliveries", label: "Most deliveries", kind: "count" }];
 
 /** @param {Visit} visit @returns {Loader} */
 export function queuesPage({ hub }) {
   return async () => {
-    const [hubs, { lanes = [] }, { workers = [] }, rates] = await Promise.all([
-      loadHubs(), admin("GetBacklog", { hub }), admin("ListWorkers", { hub }), admin("GetQueueRates", { hub }),
-    ]);
-    const queues = findHub(hubs, hub)?.queues ?? [];
-    const handouts = (name = "") => rates.queues.find((each) => sameName(each.name, name))?.handouts ?? rates.queues[0].handouts.map(() => 0);
-    const outside = lanes.filter((lane) => !queues.some((queue) => sameName(queue.name, lane.queue)));
-    const strays = [...new Set(outside.flatMap((lane) => lane.queue ?? []))].slice(0, shownLanes);
-    const eligible = (/** @type {Queue} */ queue) => h("a", { href: href("workers", { hub }) },
-      `${count(workers.filter((worker) => queue.filteredWorkers || isEligible(worker)).length)} of ${count(workers.length)}`);
+    const { hubs, settings, queued, unqueued, unknownQueues, connected } = await loadFlows(hub);
     return () => [
-      heading("Queues", guarded("Create…", "manage", hub, () => configure(hub), "primary")),
-      queues.length === 0 && h("section.card", {}, empty("No queues yet",
+      heading("Queues", guarded("Create…", "manage", hub, () => createQueue(hub), "primary")),
+      h("section.card", { "aria-label": "Queues" }, queued.length > 0 ? list(hub, queued, connected) : empty("No queues yet",
         ["A queue limits how fast work is handed to workers. Create one, and give an orchestration or an activity the tag ", h("code", {}, queueTag), " with its name."])),
-      queues.map((queue) => card(queue.name, [queue.paused && badge("warn", "Paused"), controls(hub, queue)],
-        queueNotices(queue.name, hub, hubs, workers),
-        flow(handouts(queue.name), lanes.filter((lane) => sameName(lane.queue, queue.name)), queue.actionsPerSecond, ["Eligible workers", eligible(queue)]))),
-      card("Work in no queue", false,
-        strays.map((name) => queueNotices(name, hub, hubs, workers)),
-        flow(handouts(), outside, undefined, ["Workers", h("a", { href: href("workers", { hub }) }, count(workers.length))])),
+      strayTags(hubs, unqueued.lanes, unknownQueues),
+      card("Work in no queue", false, flowDetail(hub, unqueued, connected)),
+      card("The hub's limits", [h("span.faint", {}, "For activities whose tags and queues set none."),
+        h("div.actions", {}, guarded("Change…", "manage", hub, () => changeHub(hub, settings)))], settingFacts(hubLimits, settings)),
     ];
   };
 }
 
-/** @param {number[]} handouts @param {Lane[]} lanes @param {number | undefined} limit @param {[string, Child]} workers */
-function flow(handouts, lanes, limit, workers) {
-  const age = (/** @type {Lane[]} */ some) => {
-    const [oldest] = some.flatMap((lane) => lane.oldest ?? []).sort((a, b) => Date.parse(a) - Date.parse(b));
-    return oldest ? since(oldest) : none();
+/** @param {Flow} flow */
+function state({ queue, lanes, workers }) {
+  return h("span.tags", {},
+    queue.paused && badge("warn", "Paused"),
+    !queue.inForce && badge("warn", "Provisioning"),
+    workers === 0 && !lanes.some((lane) => lane.noWorker) && badge("idle", "No worker"),
+    holdups(lanes.map((lane) => (lane.heldBy === "pause" ? { noWorker: lane.noWorker } : lane))));
+}
+
+/** @param {string} hub @param {Flow[]} flows @param {number} connected */
+function list(hub, flows, connected) {
+  const byName = flows.toSorted((a, b) => (a.queue.name ?? "").localeCompare(b.queue.name ?? "", "en", { numeric: true }));
+  return table(byName, ({ queue }) => queue.name, [
+    ["Queue", ({ queue }) => h("a", { href: href("queue", { hub, name: queue.name }) }, queue.name), "wrap"],
+    ["Held by", state],
+    ["Backlog", ({ lanes }) => count(sum(lanes, (lane) => lane.waiting)), "number"],
+    ["Oldest", ({ lanes }) => oldest(lanes), "number"],
+    ["Handouts a second", ({ queue, handouts }) => against(recentRate(handouts), queue.actionsPerSecond), "number"],
+    ["Activities running", (flow) => against(capped(flow), flow.queue.concurrency), "number"],
+    ["Time limit", ({ queue }) => (queue.activityTimeout ? span(queue.activityTimeout) : none()), "number"],
+    ["Eligible workers", ({ workers }) => against(workers, connected), "number"],
+  ]);
+}
+
+/** @param {api.Hub[]} hubs @param {Lane[]} lanes Those in no queue. @param {api.GetBacklogResponse_UnknownQueue[]} served */
+function strayTags(hubs, lanes, served) {
+  const names = [...new Set([...lanes.flatMap((lane) => lane.queue ?? []), ...served.flatMap((tag) => tag.name ?? [])])];
+  const record = (/** @type {string} */ name) => served.find((tag) => tag.name === name);
+  const cause = (/** @type {string} */ name) => {
+    const owner = hubs.find((hub) => hub.queues?.some((queue) => sameName(queue.name, name)));
+    return owner ? ["A queue of another hub: ", h("a", { href: href("queue", { hub: owner.path, name }) }, owner.path)] : "No such queue";
   };
-  const longest = lanes.toSorted((a, b) => (b.waiting ?? 0) - (a.waiting ?? 0)).slice(0, shownLanes);
-  return [
-    h("div.flow", {},
-      liveChart("Handouts a second", count(recentRate(handouts)), handouts, limit),
-      facts(
-        ["Backlog", count(sum(lanes.map((lane) => lane.waiting ?? 0)))], ["Oldest", age(lanes)],
-        ["Running", count(sum(lanes.map((lane) => lane.running ?? 0)))], ["Limit", limit ? `${count(limit)} a second` : "None"], workers)),
-    lanes.length > 0 && table(longest, (lane) => JSON.stringify([lane.kind, lane.name, lane.version, lane.queue, lane.priority]), [
-      ["Work", (lane) => [h("span.faint", {}, lane.kind), " ", lane.name, lane.version && h("span.faint", {}, ` ${lane.version}`)], "cut"],
-      ["Waiting", (lane) => count(lane.waiting), "number"],
-      ["In back-off", (lane) => count(lane.backingOff), "number"],
-      ["Oldest", (lane) => age([lane]), "number"],
-      ["Running", (lane) => count(lane.running), "number"],
-      ["Priority", (lane) => count(lane.priority), "number"],
-      ["Held by", (lane) => lane.heldBy ?? none()],
-    ]),
-  ];
+  return names.length > 0 && card("Tags that name no queue", h("span.faint", {}, `${queueTag} selects only a queue of its own hub, so this work has no queue limit.`),
+    table(names, (name) => name, [
+      ["Tag", (name) => named(name), "wrap"],
+      ["Cause", cause, "wrap"],
+      ["Waiting", (name) => count(sum(lanes.filter((lane) => lane.queue === name), (lane) => lane.waiting)), "number"],
+      ["Handed out", (name) => count(record(name)?.items), "number"],
+      ["Last handout", (name) => time(record(name)?.lastSeen), "number"],
+    ], shownTags));
 }
 
-/** @param {string} hub @param {Queue} [queue] Without one, a new one is made. */
-function configure(hub, queue) {
-  const fields = [
-    !queue && field("Name", "name", { required: true, placeholder: "3 to 64 letters, digits or dashes" }),
-    field("Handouts a second", "rate", { type: "number", min: 1, max: 2 ** 31 - 1, placeholder: "No limit", value: queue?.actionsPerSecond }),
-  ];
-  ask({ title: queue ? `Change ${queue.name}` : "Create a queue", verb: queue ? "Save" : "Create", scope: { hub }, fields }, async ({ name, rate }) => {
-    const mode = queue ? "SET_MODE_CHANGE_ONLY" : "SET_MODE_CREATE_ONLY";
-    await admin("SetQueue", { hub, mode, queue: queue?.name ?? name.trim(), actionsPerSecond: Number(rate) });
-    return queue ? "Saved." : "Created.";
-  });
-}
-
-/** @param {string} hub @param {Queue} queue */
-function controls(hub, queue) {
-  const verb = queue.paused ? "Resume" : "Pause";
-  const effect = queue.paused ? "Its work is handed out again." : "None of its work is handed out until it is resumed. What is running may finish.";
-  const toggle = () => ask({ title: `${verb} ${queue.name}`, verb, scope: { hub }, text: effect }, async () => {
-    await admin("SetQueue", { hub, mode: "SET_MODE_CHANGE_ONLY", queue: queue.name, paused: !queue.paused });
-    return `${verb}d.`;
-  });
-  const text = "No work is lost: all that waits in it is handed out at once, with no limit.";
-  const remove = () => ask({ title: `Delete ${queue.name}`, verb: "Delete", scope: { hub }, text, danger: true }, async () => {
-    await admin("DeleteQueue", { hub, queue: queue.name });
-    return "Deleted.";
-  });
-  return h("div.actions", {},
-    guarded("Change…", "manage", hub, () => configure(hub, queue)), guarded(`${verb}…`, "manage", hub, toggle), guarded("Delete…", "manage", hub, remove, "danger"));
+/** @param {string} hub @param {api.Hub} settings */
+function changeHub(hub, settings) {
+  const read = async () => (await admin("GetHub", { hub })).hub;
+  const update = (/** @type {api.UpdateHubRequest} */ changes) => admin("UpdateHub", { ...changes, hub });
+  editSettings({ title: "Change the hub's limits", verb: "Save", scope: { hub } }, hubLimits, settings, read, (changes) => saveIfAny(changes, update));
 }

@@ -2,6 +2,7 @@
 import { h } from "../dom.js";
 import { duration, words } from "../format.js";
 import { href } from "../route.js";
+import { few } from "../tables.js";
 import { badge } from "../widgets.js";
 
 /** @type {Record<string, Tone>} */
@@ -11,7 +12,7 @@ export const statuses = { pending: "idle", running: "busy", suspended: "warn", c
 export const statusOf = (instance) => instance.orchestrationStatus?.replace("ORCHESTRATION_STATUS_", "").toLowerCase() ?? "running";
 
 /** @param {string} status */
-export const wireStatus = (status) => `ORCHESTRATION_STATUS_${status.toUpperCase()}`;
+export const wireStatus = (status) => /** @type {api.OrchestrationStatus} */ (`ORCHESTRATION_STATUS_${status.toUpperCase()}`);
 
 /** @param {Instance} instance */
 export const isFinished = (instance) => ["completed", "failed", "terminated", "canceled"].includes(statusOf(instance));
@@ -20,14 +21,14 @@ export const isFinished = (instance) => ["completed", "failed", "terminated", "c
 export const statusBadge = (instance) => badge(statuses[statusOf(instance)] ?? "idle", words(statusOf(instance)));
 
 /** When it finished, or else now. @param {Instance} instance */
-export const endOf = (instance) => (isFinished(instance) ? Date.parse(instance.completedTimestamp ?? instance.createdTimestamp) : Date.now());
+export const endOf = (instance) => (isFinished(instance) ? Date.parse(instance.completedTimestamp ?? instance.createdTimestamp ?? "") : Date.now());
 
 /** @param {Instance} instance */
-export const lifetime = (instance) => duration(endOf(instance) - Date.parse(instance.createdTimestamp));
+export const lifetime = (instance) => duration(endOf(instance) - Date.parse(instance.createdTimestamp ?? ""));
 
-/** Each leads to the instances that have it. @param {string} hub @param {Tags} [tags] */
-export const tagLinks = (hub, tags = {}) => h("span.tags", {}, Object.entries(tags).map(([key, value]) =>
-  h("a.tag", { href: href("instances", { hub, tag: `${key}=${value}` }), title: `${key}=${value}` }, h("span.faint", {}, key, "="), value)));
+/** Each leads to the instances that have it. @param {string} hub @param {Record<string, string>} [tags] */
+export const tagLinks = (hub, tags = {}, most = Infinity) => few(Object.entries(tags), most, ([key, value]) =>
+  h("a.tag", { href: href("instances", { hub, tag: `${key}=${value}` }), title: `${key}=${value}` }, h("span.faint", {}, key, "="), value));
 
 /** Reads "key=value", or a key alone. @param {string} text @returns {[string, string]} */
 export function parseTag(text) {

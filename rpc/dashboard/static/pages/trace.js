@@ -1,9 +1,11 @@
 // Watches a Web PubSub instance's live trace, from a click until the user stops or leaves.
 import { messageOf, pubSub } from "../api.js";
 import { h } from "../dom.js";
-import { localTime, words } from "../format.js";
-import { live, redraw, refresh } from "../live.js";
-import { badge, card, guarded, notice, table } from "../widgets.js";
+import { count, localTime, words } from "../format.js";
+import { isHeld } from "../holds.js";
+import { redraw, refresh } from "../live.js";
+import { footer, table } from "../tables.js";
+import { badge, card, guarded, notice } from "../widgets.js";
 
 const keptEvents = 200;
 const drawPauseMs = 250;
@@ -28,7 +30,7 @@ export function traceCard(signal) {
     events = [{ ...JSON.parse(data), number: ++received }, ...events.slice(0, keptEvents - 1)];
     drawing ||= setTimeout(() => {
       drawing = 0;
-      if (!live.paused) {
+      if (!isHeld()) {
         redraw();
       }
     }, drawPauseMs);
@@ -62,9 +64,9 @@ export function traceCard(signal) {
     redraw();
   };
 
-  return (/** @type {PubSub} */ { name, liveTrace = {} }) => {
+  return (/** @type {api.PubSub} */ { name = "", liveTrace = {} }) => {
     const isOn = Object.values(liveTrace).some(Boolean);
-    const turnOff = () => pubSub("UpdatePubSub", { name, edits: [{ liveTrace: {} }] }).then(stop).then(refresh);
+    const turnOff = () => pubSub("UpdatePubSub", { name, edits: [{ liveTrace: {} }] }).then(stop).then(() => refresh());
     const controls = h("div.actions", {},
       isOn && guarded("Turn off", "manage", "", attempt(turnOff)),
       socket ? h("button.button", { onclick: stop }, "Stop watching") : guarded(isOn ? "Watch" : "Turn on and watch", "manage", "", attempt(() => watch(name, isOn))));
@@ -75,10 +77,11 @@ export function traceCard(signal) {
         : h("div.tail", { tabindex: 0 }, table(events, (event) => String(event.number), [
           ["Time", (event) => localTime(event.time).slice(11)],
           ["Event", (event) => words(event.eventName)],
-          ["Hub", (event) => event.hub, "cut"],
-          ["Connection", (event) => h("span.id", {}, event.connectionId), "cut"],
-          ["User", (event) => event.userId, "cut"],
+          ["Hub", (event) => event.hub, "wrap"],
+          ["Connection", (event) => h("span.id", {}, event.connectionId), "wrap"],
+          ["User", (event) => event.userId, "wrap"],
           ["Detail", (event) => [event.method, event.path, event.status, event.message].filter(Boolean).join(" "), "wrap"],
-        ])));
+        ])),
+      received > events.length && footer(`These are the last ${count(events.length)} of ${count(received)}.`));
   };
 }
