@@ -83,8 +83,12 @@ func (a *Allocator) Cancel(k *Ask) {
 	}
 }
 
-// Report takes a shard's word on its permits.
-func (a *Allocator) Report(report *peerv1.PermitReport) *peerv1.PermitReceipt {
+// Report takes a shard's word on its permits. It keeps its term from the shards until its predecessor's lease has ended.
+// A leader that commits after it has learned the term therefore has no successor that the predecessor has granted to.
+func (a *Allocator) Report(now time.Duration, report *peerv1.PermitReport) *peerv1.PermitReceipt {
+	if now < a.opens {
+		return &peerv1.PermitReceipt{}
+	}
 	if report.Term == a.term && !a.permits.take(report) {
 		return &peerv1.PermitReceipt{}
 	}

@@ -44,7 +44,7 @@ func (c *capped) ask(shard uint32, req *peerv1.QuotaRequest) *Grant {
 // report says what a leader holds in the queue. It leaves open the asks from one on.
 func (c *capped) report(shard uint32, leader uint64, held uint32, firstOpen uint64) {
 	c.numbers++
-	c.Report(&peerv1.PermitReport{
+	c.Report(c.now, &peerv1.PermitReport{
 		Shard: shard, Leader: leader, Number: c.numbers, Term: term, Revision: 1, Complete: true, LastAsk: firstOpen - 1,
 		Held: []*peerv1.PermitReport_Held{{Hub: 1, Queue: "api", Count: held}},
 	})
@@ -58,11 +58,19 @@ func expectTokens(t *testing.T, when string, g *Grant, want int) {
 	}
 }
 
+func TestANewAllocatorKeepsItsTermToItselfWhileItsPredecessorMayGrant(t *testing.T) {
+	c := newCapped()
+	report := &peerv1.PermitReport{Leader: 1, Number: 1, Term: term - 1, Revision: 1, Complete: true}
+	if early, late := c.Report(leaseTime, report), c.Report(takeoverWait, report); early.Term != 0 || late.Term != term {
+		t.Errorf("a shard is told of the term %d, and then of %d", early.Term, late.Term)
+	}
+}
+
 func TestANewAllocatorGrantsOnlyWhatEveryShardHasLeft(t *testing.T) {
 	c := newCapped()
 	c.report(0, 1, 0, 1)
 	g := c.ask(0, &peerv1.QuotaRequest{Want: 5})
-	if receipt := c.Report(&peerv1.PermitReport{Shard: 1, Leader: 1, Number: 1, Term: term - 1, Revision: 1, Complete: true}); receipt.Term != term {
+	if receipt := c.Report(c.now, &peerv1.PermitReport{Shard: 1, Leader: 1, Number: 1, Term: term - 1, Revision: 1, Complete: true}); receipt.Term != term {
 		t.Errorf("a shard is told of the term %d", receipt.Term)
 	}
 	c.pass(time.Minute)

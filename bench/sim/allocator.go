@@ -120,7 +120,7 @@ func (n *node) reportToAllocator(report *peerv1.PermitReport, done func(*peerv1.
 	}
 	n.post(n, a.node, func() {
 		if a.isAlive() {
-			receipt := a.Report(report)
+			receipt := a.Report(a.node.clock().Monotonic, report)
 			a.step()
 			n.post(a.node, n, func() { once(receipt) })
 		}

@@ -113,6 +113,6 @@ func (c *Client) serveReport(_ context.Context, _ string, report *peerv1.PermitR
 	if s == nil {
 		return nil, c.host.NotLeader(catalog.GroupCatalog)
 	}
-	s.step(func(a *ratelimit.Allocator) { receipt = a.Report(report) })
+	s.step(func(a *ratelimit.Allocator) { receipt = a.Report(clock.Monotonic(), report) })
 	return receipt, nil
 }

@@ -133,6 +133,9 @@ func (p *Permits) learnTerm(term uint64) {
 	}
 }
 
+// Term returns that of the latest allocator that has been heard of.
+func (p *Permits) Term() uint64 { return p.term }
+
 // NextReport returns when Report will have one.
 func (p *Permits) NextReport() time.Duration {
 	switch {

@@ -109,6 +109,8 @@ type Table struct {
 	offers  *offers
 	budgets *budget.Budgets
 	permits *budget.Permits
+	// confirmation is the commit that follows the news of an allocator.
+	confirmation confirmation
 	// sessions has one for each node that is attached.
 	sessions []*Session
 	lastID   uint64
@@ -222,6 +224,9 @@ func (t *Table) Applied() {
 // NextWake returns when time alone will give the table something to do.
 func (t *Table) NextWake() time.Duration {
 	next := min(t.queues.Leases().NextExpiry(), t.offers.nextReview(), t.budgets.NextExpiry(), t.nextKeptClaim())
+	if !t.isConfirmed() {
+		return next
+	}
 	return min(next, max(t.knowsPermitsAt(), t.permits.NextReport()))
 }
 
@@ -236,7 +241,8 @@ func (t *Table) Flush(now time.Duration) Output {
 	out := t.out
 	t.out = Output{}
 	out.TokenRequests = t.budgets.TakeRequests()
-	if now >= t.knowsPermitsAt() {
+	t.confirm()
+	if now >= t.knowsPermitsAt() && t.isConfirmed() {
 		out.PermitReport = t.permits.Report(now)
 	}
 	return out

@@ -49,6 +49,20 @@ func (t *Table) hasCaps(route queue.Route) bool {
 	return settings.GetConcurrency() > 0 || settings.GetKeyConcurrency() > 0
 }
 
+// A confirmation is a number whose batch shows that this node still led the shard after it had heard of an allocator.
+// Without one, a new allocator could take a deposed leader's word for what the shard holds.
+type confirmation struct{ term, seq uint64 }
+
+func (t *Table) confirm() {
+	if term := t.permits.Term(); term != t.confirmation.term {
+		t.confirmation = confirmation{term, t.seq.NextAwaited()}
+	}
+}
+
+func (t *Table) isConfirmed() bool {
+	return t.confirmation.term == t.permits.Term() && t.seq.IsApplied(t.confirmation.seq)
+}
+
 // knowsPermitsAt returns when the leader may first report its permits, and so be given any.
 func (t *Table) knowsPermitsAt() time.Duration {
 	switch {
