@@ -100,6 +100,7 @@ linters:
             - unicode
             - github.com/perdure-dev/perdure/actors
             - github.com/perdure-dev/perdure/proto
+            - github.com/robfig/cron/v3$ # Its parser alone is used.
             - google.golang.org/protobuf
         # Tests of actors may read their scripts from disk and draw seeded random numbers.
         actor-tests:

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/automation"
 	"github.com/perdure-dev/perdure/cluster/backup"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/dispatch"
@@ -41,9 +42,11 @@ func (n *node) assemble() error {
 	n.gate = auth.NewGate(n.catalog, n.membership.Synced(), n.credentials.issuer, n.credentials.provider)
 	n.assemblePubSub()
 	n.assembleTasks()
-	n.backup = backup.New(backup.Config{Network: n.network, Host: n.host, Router: n.router, Catalog: n.catalog, Shards: n.shards})
+	n.backup = backup.New(backup.Config{Network: n.network, Host: n.host, Router: n.router, Catalog: n.catalog, Shards: n.shards, Automation: n.automation})
 	n.splitter = split.New(split.Config{Catalog: n.catalog, Placer: n.placer, Shards: n.shards, Logger: n.logger})
-	n.host.Assign(catalog.GroupCatalog, n.catalog.Role(n.placer.Lead, n.splitter.Lead, n.upgrader.Lead, n.quota.Allocate, n.meter.StorageSampler(n.gateway)))
+	n.host.Assign(catalog.GroupCatalog, n.catalog.Role(
+		n.placer.Lead, n.splitter.Lead, n.upgrader.Lead, n.quota.Allocate, n.meter.StorageSampler(n.gateway), n.automation.Lead,
+	))
 	return nil
 }
 
@@ -104,6 +107,9 @@ func (n *node) assembleTasks() {
 	n.gateway = gateway.New(gateway.Config{
 		Catalog: n.catalog, Shards: n.shards, Dispatcher: n.dispatcher, Quota: n.quota,
 		BytesPerUnit: s.StoragePerUnit, CountStart: n.meter.CountStart, Logger: n.logger,
+	})
+	n.automation = automation.New(automation.Config{
+		Network: n.network, Host: n.host, Router: n.router, Catalog: n.catalog, Gateway: n.gateway, Zones: metering.Zone, Synced: n.membership.Synced(),
 	})
 }
 

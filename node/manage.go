@@ -20,7 +20,7 @@ import (
 func (n *node) mountManagement(mux *auth.Mux) *arm.Handler {
 	service := admin.New(admin.Config{
 		Catalog: n.catalog, Meter: n.meter, Gate: n.gate, Gateway: n.gateway, Dispatcher: n.dispatcher, Placer: n.placer, Backups: n.backup,
-		Splitter: n.splitter, Waiting: n.waiting, Retention: n.settings.Retention, BytesPerUnit: n.settings.StoragePerUnit,
+		Automation: n.automation, Splitter: n.splitter, Waiting: n.waiting, Retention: n.settings.Retention, BytesPerUnit: n.settings.StoragePerUnit,
 	})
 	mux.Handle(adminv1connect.NewAdminServiceHandler(service, n.adminOptions()))
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/perdure-dev/perdure/cluster/automation"
 	"github.com/perdure-dev/perdure/cluster/backup"
 	"github.com/perdure-dev/perdure/cluster/broker"
 	"github.com/perdure-dev/perdure/cluster/catalog"
@@ -55,6 +56,7 @@ type node struct {
 	splitter   *split.Splitter
 	dispatcher *dispatch.Dispatcher
 	gateway    *gateway.Gateway
+	automation *automation.Service
 	meter      *metering.Meter
 	backup     *backup.Service
 	gate       *auth.Gate

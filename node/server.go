@@ -101,7 +101,7 @@ func (n *node) guarded(next http.Handler) http.Handler {
 			writeText(w, err)
 			return
 		}
-		next.ServeHTTP(w, r)
+		next.ServeHTTP(w, r.WithContext(auth.WithOrigin(r.Context(), r.RemoteAddr, r.Header.Get(auth.ReasonHeader))))
 	})
 }
 

@@ -40,6 +40,10 @@ const (
 	SwitchMarker Defect = "switch-marker"
 	// A split's new shard hands out work that a worker still has from the old one.
 	Loans Defect = "loans"
+	// A bulk job acts on whatever has a listed id, each time that it is sent.
+	JobGuards Defect = "job-guards"
+	// A schedule's start is made again if its instance has been purged.
+	CronReceipts Defect = "cron-receipts"
 )
 
 // The defects that only a real node can be given.

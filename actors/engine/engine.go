@@ -15,6 +15,7 @@
 package engine
 
 import (
+	"github.com/perdure-dev/perdure/actors/audit"
 	"time"
 
 	"github.com/perdure-dev/perdure/actors"
@@ -95,6 +96,8 @@ type Engine struct {
 	sessions   *session.Table
 	requests   *requests
 	outbound   *outbound
+	audit      *audit.Log
+	index      *resources.Index
 
 	nextSweep time.Duration
 	// purging says that retention has a backlog, of which each batch takes a share.
@@ -112,9 +115,10 @@ func Open(now Time, cfg Config, store kv.Store, seq *kv.Sequence, index *resourc
 	e.outboxes = mail.OpenOutboxes(store, seq, cfg.Shard, cfg.Defect)
 	e.outboxes.HoldBack(e.shardMap.Switched())
 	e.outbound = newOutbound(cfg)
+	e.audit = audit.Open(store)
 	receipts := mail.OpenReceipts(store, now.Monotonic, cfg.ReceiptLifetime)
 	e.runtime = host.Open(host.Config{
-		Shard: cfg.Shard, Store: store, Sequence: seq, Actors: e.actors, Queues: e.queues, Outboxes: e.outboxes, Receipts: receipts, Map: e.shardMap,
+		Shard: cfg.Shard, Store: store, Sequence: seq, Actors: e.actors, Queues: e.queues, Outboxes: e.outboxes, Receipts: receipts, Map: e.shardMap, Audit: e.audit,
 		Observer: e.outbound, Random: cfg.Random, WorkerMessageBytes: cfg.WorkerMessageBytes, Defect: cfg.Defect,
 	}, index)
 	e.background = host.NewBackground(e.runtime)
@@ -132,6 +136,7 @@ func Open(now Time, cfg Config, store kv.Store, seq *kv.Sequence, index *resourc
 
 // SetResources takes a new revision of the catalog.
 func (e *Engine) SetResources(now Time, index *resources.Index) {
+	e.index = index
 	e.upgrade.Follow(index.Level())
 	if split := e.shardMap.Follow(e.store, index); split != nil {
 		e.shardMap.Switch(e.store, split, e.outboxes.AddMarker(split.From))
@@ -263,7 +268,9 @@ func (e *Engine) Lingers(now Time) bool { return e.requests.results.pace.lingers
 func (e *Engine) Seal(now Time) (awaited bool) {
 	e.runtime.SetTime(now.Wall)
 	if e.purging {
-		e.purging = e.runtime.PurgeExpired(e.cfg.Retention)
+		moreInstances := e.runtime.PurgeExpired(e.cfg.Retention)
+		moreRecords := e.audit.Expire(now.Wall, e.index.AuditRetention())
+		e.purging = moreInstances || moreRecords
 	}
 	e.runtime.PassOnMail()
 	e.upgrade.Advance()

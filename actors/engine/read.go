@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/perdure-dev/perdure/actors/audit"
 	"time"
 
 	"github.com/perdure-dev/perdure/actors/activity"
@@ -19,7 +20,7 @@ func NeedsRead(call *Call) bool {
 		return false
 	}
 	switch call.Request.Op.(type) {
-	case *peerv1.ShardRequest_Scan, *peerv1.ShardRequest_ReadHistory, *peerv1.ShardRequest_ReadChildren:
+	case *peerv1.ShardRequest_Scan, *peerv1.ShardRequest_ReadHistory, *peerv1.ShardRequest_ReadChildren, *peerv1.ShardRequest_ReadAudit:
 		return true
 	}
 	return call.Response.GetInspection().GetActor().GetInstance() != nil
@@ -44,6 +45,8 @@ func Read(snapshot kv.Snapshot, call *Call, timedOut func() bool) (err error) {
 		resp.History, err = view.History(req.Id, op.ReadHistory)
 	case *peerv1.ShardRequest_ReadChildren:
 		view.Children(req.Id, op.ReadChildren, resp)
+	case *peerv1.ShardRequest_ReadAudit:
+		resp.Rows = audit.Read(snapshot, op.ReadAudit)
 	case *peerv1.ShardRequest_Inspect:
 		view.CompleteInspection(resp.Inspection)
 	}

@@ -48,6 +48,8 @@ func (r *requests) take(now Time, call *Call) {
 			r.runtime.Deliver(envelope)
 		}
 		call.Response.Pending = r.outboxes.PutsOff(op.Delivery)
+	case *peerv1.ShardRequest_ReadAudit:
+		// The gate makes sure of the leadership, and Read then does the work.
 	default:
 		if !r.takeForHub(now, call) {
 			return
@@ -71,6 +73,11 @@ func (r *requests) takeForHub(now Time, call *Call) (answered bool) {
 		call.Err = fault.Unavailable.Errorf("a split is moving the instance to shard-%d", r.cfg.Shard)
 		r.outbound.answerAtOnce(call)
 		return false
+	case req.By != nil && !r.runtime.CanRecord(h):
+		call.Err = fault.Unavailable.Errorf("the catalog of shard-%d's leader has not caught up", r.cfg.Shard)
+		r.outbound.answerAtOnce(call)
+		return false
+	case r.answerFromGuard(h, call):
 	case req.GetGet().GetUntil() != peerv1.Until_UNTIL_UNSPECIFIED:
 		r.outbound.wait(call, h.Load(req.Id).Record.Instance)
 		return false
@@ -94,8 +101,11 @@ func (r *requests) carryOut(now Time, h *host.Hub, req *peerv1.ShardRequest, res
 		err = r.tell(h, req, resp)
 	case *peerv1.ShardRequest_Get:
 		resp.Instance, resp.Entity = r.runtime.Actor(h, req.Id).Describe(op.Get.Payloads)
+		if op.Get.Steered {
+			resp.Steered = r.runtime.Actor(h, req.Id).Steered()
+		}
 	case *peerv1.ShardRequest_Purge:
-		resp.Count, err = r.runtime.Purge(h, op.Purge)
+		resp.Count, err = r.runtime.Purge(h, op.Purge, req.By)
 	case *peerv1.ShardRequest_CheckRewind:
 		resp.Rewinds, err = r.runtime.Actor(h, req.Id).Orchestration().CheckRewind(op.CheckRewind)
 	case *peerv1.ShardRequest_CheckChildRewind:
@@ -125,7 +135,8 @@ func (r *requests) tell(h *host.Hub, req *peerv1.ShardRequest, resp *peerv1.Shar
 		return err
 	}
 	starts := actor.Orchestration().WouldStart(message)
-	if err := actor.Receive(message); err != nil || req.StartTerms == nil {
+	cause := host.Cause{By: req.By, RestartOf: req.StartTerms.GetRestartOf()}
+	if err := actor.ReceiveFrom(cause, message); err != nil || req.StartTerms == nil {
 		return err
 	}
 	resp.Unchanged = !starts
@@ -145,6 +156,15 @@ func (r *requests) earlierStart(terms *peerv1.StartTerms) *storev1.Receipt {
 
 func (r *requests) wouldStart(h *host.Hub, req *peerv1.ShardRequest) bool {
 	return r.earlierStart(req.StartTerms) == nil && r.runtime.Actor(h, req.Id).Orchestration().WouldStart(req.GetTell())
+}
+
+// answerFromGuard reports whether a job's request is not to be carried out.
+func (r *requests) answerFromGuard(h *host.Hub, call *Call) bool {
+	if call.Request.Guard == nil {
+		return false
+	}
+	call.Response.Unchanged, call.Err = r.runtime.Actor(h, call.Request.Id).CheckGuard(call.Request)
+	return call.Response.Unchanged || call.Err != nil
 }
 
 // answerFromReceipt reports whether the request has been carried out before.

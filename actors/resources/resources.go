@@ -16,6 +16,8 @@ const Default = "default"
 // FirstLevel is the feature level of a node, a catalog or a backup that states none.
 const FirstLevel = 1
 
+const defaultAuditDays = 365
+
 // Index is one revision of the catalog. Nothing in it may be changed.
 type Index struct {
 	*storev1.Catalog
@@ -65,6 +67,11 @@ func (x *Index) Retention(own time.Duration) time.Duration {
 		own = max(own, time.Duration(member.RetentionNanos))
 	}
 	return own
+}
+
+// AuditRetention returns how long the audit keeps a record.
+func (x *Index) AuditRetention() time.Duration {
+	return time.Duration(cmp.Or(x.AuditRetentionDays, defaultAuditDays)) * 24 * time.Hour
 }
 
 // Hub returns the hub named "hub" or "scheduler/hub", in any letter case, or nil. No name means the default hub.

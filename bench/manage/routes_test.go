@@ -26,15 +26,15 @@ import (
 var admits = map[string]string{
 	"dwr": "Hello StreamInstanceHistory",
 	"dr": "GetInstance WaitForInstanceStart WaitForInstanceCompletion QueryInstances ListInstanceIds GetEntity QueryEntities " +
-		"ListInstances GetHistory ExplainInstance ListEntities",
+		"ListInstances GetHistory ExplainInstance ListEntities CountInstances GetJob ListJobs GetCron ListCrons",
 	"dw": "GetWorkItems CompleteActivityTask CompleteOrchestratorTask CompleteEntityTask " +
 		"AbandonTaskActivityWorkItem AbandonTaskOrchestratorWorkItem AbandonTaskEntityWorkItem",
 	"d": "StartInstance RewindInstance RestartInstance RaiseEvent TerminateInstance SuspendInstance ResumeInstance PurgeInstances " +
-		"SignalEntity CleanEntityStorage SkipGracefulOrchestrationTerminations SteerInstance",
+		"SignalEntity CleanEntityStorage SkipGracefulOrchestrationTerminations SteerInstance CreateJob ConfirmJob CancelJob SetCron RunCron DeleteCron",
 	"cdr": "GetStatus GetScheduler GetHub GetBacklog ListWorkers GetTaskUsage GetQueueRates GetLoad " +
-		"GetPubSub ListPubSubs GetPubSubUsage GetPrices",
+		"GetPubSub ListPubSubs GetPubSubUsage GetPrices ListAudit",
 	"c": "CreateTaskHub DeleteTaskHub RemoveNode SetScheduler DeleteScheduler CreateHub UpdateHub DeleteHub SetQueue DeleteQueue " +
-		"SplitShard RevokeToken ListRevocations CreatePubSub UpdatePubSub DeletePubSub GetPubSubKeys RegeneratePubSubKey GetTraceToken RecordPubSubUsage UpdatePrices",
+		"SetAuditRetention SplitShard RevokeToken ListRevocations CreatePubSub UpdatePubSub DeletePubSub GetPubSubKeys RegeneratePubSubKey GetTraceToken RecordPubSubUsage UpdatePrices",
 	"c+dr": "Backup ConfirmBackup",
 	"*":    "GetCaller GetChange ListSchedulers ListHubs",
 }

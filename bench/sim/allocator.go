@@ -3,6 +3,7 @@ package main
 import (
 	"time"
 
+	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/actors/defect"
 	"github.com/perdure-dev/perdure/actors/ratelimit"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -29,6 +30,9 @@ func (w *world) electAllocator() {
 	w.allocators++
 	rules := func(k *ratelimit.Ask) ratelimit.Rules { return ratelimit.RulesOf(n.index, k) }
 	w.allocator = &allocator{Allocator: ratelimit.NewAllocator(n.clock().Monotonic, w.allocators, rules), node: n, life: n.life}
+	if n.index.Level() >= actors.LevelRecords {
+		w.electAutomator(n)
+	}
 	w.announce()
 }
 

@@ -29,7 +29,11 @@ type auditor struct {
 
 func (w *world) audit() {
 	a := &auditor{workload: w.workload}
-	for _, stage := range []func(){a.awaitEnd, a.checkOrder, a.rewindFailures, a.checkSaga, a.checkInstances, a.checkEntities, a.checkBacklog, a.purgeAll} {
+	stages := []func(){
+		a.awaitEnd, w.operations.checkCron, w.operations.checkJob,
+		a.checkOrder, a.rewindFailures, a.checkSaga, a.checkInstances, a.checkEntities, a.checkBacklog, a.purgeAll,
+	}
+	for _, stage := range stages {
 		if w.err == nil {
 			stage()
 		}
@@ -84,6 +88,9 @@ func (a *auditor) busy() error {
 	}
 	if a.splitsToCome > 0 {
 		return fmt.Errorf("a split has not ended: %v", a.catalog.Split)
+	}
+	if err := a.operations.busy(); err != nil {
+		return err
 	}
 	for _, s := range a.shards {
 		if err := busyShard(s.committed); err != nil {

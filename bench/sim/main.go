@@ -1,7 +1,7 @@
 // Command sim runs whole clusters in one goroutine each, from a seed, and checks what docs/guarantees.md promises.
 //
-// The engines, the nodes' pools of workers and the token allocator are the server's own. Their shells, the replicated
-// log, the network and the clocks are models. One seed gives one run, exactly. See docs/simulation.md.
+// The engines, the nodes' pools of workers, the token allocator and the automation are the server's own. Their shells,
+// the replicated log, the network and the clocks are models. One seed gives one run, exactly. See docs/simulation.md.
 package main
 
 import (
@@ -26,7 +26,7 @@ const maxFailures = 10
 var defects = []defect.Defect{
 	defect.OutputGate, defect.OutboxDeduplication, defect.RequestDeduplication, defect.AllocatorLease, defect.LeaseAdoption,
 	defect.LockRelease, defect.HandoutGate, defect.OutboxGate, defect.TimerClock, defect.Redelivery, defect.PermitRecount, defect.StrayRecords,
-	defect.ParcelGate, defect.SwitchMarker, defect.Loans,
+	defect.ParcelGate, defect.SwitchMarker, defect.Loans, defect.JobGuards, defect.CronReceipts,
 	defect.SignalDelivery, defect.CleanRefusal, defect.WholePayloads, defect.WholePages, defect.Rewind, defect.ReplicatedDeletes,
 }
 

@@ -24,6 +24,7 @@ type node struct {
 	suspectUntil time.Duration
 	// The monotonic clock has an origin of its own, and the time of day may be off.
 	origin, clockError time.Duration
+	bootedAt           time.Duration
 
 	// These three are what it knows.
 	index          *resources.Index
@@ -68,6 +69,7 @@ func (n *node) boot() {
 	n.note("%s boots", n.id)
 	n.life++
 	n.down = false
+	n.bootedAt = n.now
 	n.origin = n.upTo(time.Hour)
 	n.index = n.catalog
 	n.pool = pool.New(pool.Config{WorkerTimeout: workerTimeout, WorkerGrace: workerGrace, Started: n.poolTime()}, n.index)

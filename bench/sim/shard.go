@@ -36,6 +36,7 @@ func (s *shard) apply(writes []kv.Write) {
 	for _, write := range writes {
 		s.digest.Write([]byte(write.Key))
 		s.digest.Write(write.Value)
+		s.operations.observe(write)
 		if write.Value != nil || s.defect != defect.ReplicatedDeletes || s.chance(0.999) {
 			s.committed.Apply(write)
 		}

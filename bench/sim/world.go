@@ -25,6 +25,8 @@ const (
 	// mainHub's work is checked. sideHub's competes with it, and the hub may be deleted.
 	mainHub = 2
 	sideHub = 3
+	// opsHub has a schedule and a bulk job, and no workers.
+	opsHub = 9
 	// slowQueue has a rate limit. parkedQueue is always paused.
 	slowQueue   = "slow"
 	slowRate    = 10
@@ -45,14 +47,17 @@ type world struct {
 	shards     []*shard
 	allocator  *allocator
 	allocators uint64
-	workers    []*simWorker
+	// automator is nil at level 1.
+	automator *automator
+	workers   []*simWorker
 
-	network  network
-	faults   *faults
-	app      *application
-	workload *workload
-	ledger   *ledger
-	flow     *flowChecker
+	network    network
+	faults     *faults
+	app        *application
+	workload   *workload
+	operations *operations
+	ledger     *ledger
+	flow       *flowChecker
 	// splitsToCome counts those that have been planned and have not ended.
 	splitsToCome int
 }
@@ -67,10 +72,12 @@ func simulate(seed uint64, planted defect.Defect, trace io.Writer) (digest uint6
 	}()
 	w.build()
 	w.workload.begin(w.faults.length)
+	w.operations.begin()
 	w.faults.begin()
 	w.planSplits()
 	w.runUntil(w.faults.length)
 	w.faults.end()
+	w.operations.stop()
 	w.audit()
 	return w.digest.Sum64(), w.err
 }
@@ -82,6 +89,7 @@ func (w *world) build() {
 	w.flow = newFlowChecker(w)
 	w.app = newApplication(w)
 	w.workload = &workload{world: w}
+	w.operations = newOperations(w)
 
 	nodes, shards := pick(w.agenda, 1, 3, 3, 3, 4), w.between(1, 4)
 	w.catalog = resources.NewIndex(firstCatalog(nodes, shards, w.chance(0.15)))
@@ -104,9 +112,9 @@ func (w *world) build() {
 
 func firstCatalog(nodes, shards int, beforeUpgrade bool) *storev1.Catalog {
 	queues := []*storev1.TaskQueue{{Id: 4, Name: slowQueue, ActionsPerSecond: slowRate}, {Id: 5, Name: parkedQueue, Paused: true}}
-	hubs := []*storev1.Hub{{Id: mainHub, Name: "main", Queues: queues}, {Id: sideHub, Name: "side"}}
+	hubs := []*storev1.Hub{{Id: mainHub, Name: "main", Queues: queues}, {Id: opsHub, Name: "ops"}, {Id: sideHub, Name: "side"}}
 	record := &storev1.Catalog{
-		Revision: 1, NextId: 9, Level: actors.LevelRecords, Schedulers: []*storev1.Scheduler{{Id: 1, Name: resources.Default, Hubs: hubs}},
+		Revision: 1, NextId: 10, Level: actors.LevelRecords, Schedulers: []*storev1.Scheduler{{Id: 1, Name: resources.Default, Hubs: hubs}},
 	}
 	if beforeUpgrade {
 		record.Level = resources.FirstLevel

@@ -2,7 +2,8 @@
 //
 // The copy is consistent. Every shard stops sending to others, and has nothing on its way, before any takes its
 // snapshot, so each message is in its sender's copy or its receiver's. A change of leader in that moment starts it over.
-// The catalog's snapshot is the last, so it knows every hub that a shard has data for. A split may be moving actors,
+// The catalog's snapshot is the last, so it knows every hub that a shard has data for. Its jobs and schedules note no
+// progress meanwhile, so they are never ahead of the shards. A split may be moving actors,
 // since those travel as messages, but one that enters another phase meanwhile starts the copy over.
 package backup
 
@@ -16,6 +17,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -75,6 +77,13 @@ func (s *Service) freeze(ctx context.Context) ([]*source, error) {
 	}
 	system := []*source{{id: id, group: catalog.GroupMeter}, {id: id, group: catalog.GroupCatalog}}
 	all := slices.Concat(shards, system)
+	var automation []*source
+	if first.Level() >= actors.LevelRecords {
+		automation = system[1:]
+	}
+	if err := s.askAll(ctx, automation, peerv1.BackupStep_BACKUP_STEP_HOLD); err != nil {
+		return all, err
+	}
 	for _, step := range []peerv1.BackupStep{peerv1.BackupStep_BACKUP_STEP_HOLD, peerv1.BackupStep_BACKUP_STEP_TAKE, peerv1.BackupStep_BACKUP_STEP_RESUME} {
 		if err := s.askAll(ctx, shards, step); err != nil {
 			return all, err
@@ -85,6 +94,9 @@ func (s *Service) freeze(ctx context.Context) ([]*source, error) {
 		return all, err
 	}
 	if err := s.askAll(ctx, system, peerv1.BackupStep_BACKUP_STEP_TAKE); err != nil {
+		return all, err
+	}
+	if err := s.askAll(ctx, automation, peerv1.BackupStep_BACKUP_STEP_RESUME); err != nil {
 		return all, err
 	}
 	after, err := s.cfg.Catalog.Sync(ctx)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/engine/kv"
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/automation"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/peer"
 	"github.com/perdure-dev/perdure/cluster/replica"
@@ -22,11 +23,12 @@ const patience = 2 * time.Minute
 
 // Config is what a Service needs of its node.
 type Config struct {
-	Network *peer.Network
-	Host    *replica.Host
-	Router  *replica.Router
-	Catalog *catalog.Catalog
-	Shards  *shard.Shards
+	Network    *peer.Network
+	Host       *replica.Host
+	Router     *replica.Router
+	Catalog    *catalog.Catalog
+	Shards     *shard.Shards
+	Automation *automation.Service
 }
 
 // Service takes backups, and gives its part of those that other nodes take.
@@ -111,6 +113,10 @@ func (s *Service) serve(ctx context.Context, _ string, req *peerv1.BackupRequest
 }
 
 func (s *Service) hold(ctx context.Context, p *part, group string) (err error) {
+	if group == catalog.GroupCatalog {
+		p.release, err = s.cfg.Automation.Hold(ctx)
+		return err
+	}
 	shards := s.cfg.Catalog.View().Live
 	i := slices.IndexFunc(shards, func(r *storev1.ShardRange) bool { return catalog.ShardGroup(r.Shard) == group })
 	if i < 0 {

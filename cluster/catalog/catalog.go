@@ -16,8 +16,10 @@ import (
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/actors/engine/kv"
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/caller"
 	"github.com/perdure-dev/perdure/cluster/peer"
 	"github.com/perdure-dev/perdure/cluster/replica"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -52,11 +54,13 @@ type Config struct {
 
 // Catalog is this node's access to the catalog.
 type Catalog struct {
-	cfg    Config
-	router *replica.Router
-	call   *peer.Method[*peerv1.CatalogRequest, *peerv1.CatalogResponse]
-	view   atomic.Pointer[View]
-	leader atomic.Pointer[leader]
+	cfg       Config
+	router    *replica.Router
+	call      *peer.Method[*peerv1.CatalogRequest, *peerv1.CatalogResponse]
+	addRecord *peer.Method[*storev1.AuditRecord, *peerv1.ShardResponse]
+	readAudit *peer.Method[*peerv1.AuditQuery, *peerv1.ShardResponse]
+	view      atomic.Pointer[View]
+	leader    atomic.Pointer[leader]
 	// updating has this node's changes take turns, since all but one of those that race must start over.
 	updating *semaphore.Weighted
 }
@@ -68,6 +72,8 @@ func New(cfg Config) (*Catalog, *replica.Router) {
 	c.view.Store(ViewOf(&storev1.Catalog{}))
 	c.router = replica.NewRouter(cfg.Host, cfg.RequestTimeout, c.holders)
 	c.call = peer.NewMethod(cfg.Network, peer.Data, "catalog", c.serve)
+	c.addRecord = peer.NewMethod(cfg.Network, peer.Data, "record", c.serveRecord)
+	c.readAudit = peer.NewMethod(cfg.Network, peer.Data, "audit", c.serveAudit)
 	return c, c.router
 }
 
@@ -169,6 +175,9 @@ func (c *Catalog) Update(ctx context.Context, change func(*storev1.Catalog) erro
 		}
 		if size := len(encoded); size > MaxBytes && size > proto.Size(view.Catalog) {
 			return nil, fault.Exhausted.Errorf("the catalog has reached its limit of %d MiB; delete resources that are not in use", MaxBytes>>20)
+		}
+		if view.Level() >= actors.LevelRecords {
+			next.ChangedBy = caller.Attribution(ctx)
 		}
 		next.Revision++
 		next.RecentChanges = append(next.RecentChanges[max(0, len(next.RecentChanges)-recentChanges):], rand.Uint64())

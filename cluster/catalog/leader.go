@@ -6,7 +6,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/perdure-dev/perdure/actors/audit"
 	"github.com/perdure-dev/perdure/actors/engine/kv"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	"github.com/perdure-dev/perdure/cluster/replica"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -14,10 +16,11 @@ import (
 type leader struct {
 	leadership *replica.Leadership
 	record     *storev1.Catalog
+	audit      *audit.Log
 }
 
 func (c *Catalog) lead(ctx context.Context, leadership *replica.Leadership, duties []Duty) error {
-	l := &leader{leadership: leadership, record: new(storev1.Catalog)}
+	l := &leader{leadership: leadership, record: new(storev1.Catalog), audit: audit.Open(leadership)}
 	if !kv.Load(leadership, RecordKey, l.record) {
 		seed := c.cfg.Seed()
 		if seed == nil {
@@ -41,10 +44,24 @@ func (c *Catalog) lead(ctx context.Context, leadership *replica.Leadership, duti
 // accept reports whether a change is in the record, now or from an earlier attempt.
 func (l *leader) accept(next *storev1.Catalog) bool {
 	if next.Revision == l.record.Revision+1 {
+		l.recordChange(next)
 		l.save(next)
 		return true
 	}
 	return slices.Contains(l.record.RecentChanges, next.RecentChanges[len(next.RecentChanges)-1])
+}
+
+// recordChange writes the audit's records in the batch that makes their change.
+func (l *leader) recordChange(next *storev1.Catalog) {
+	if next.ChangedBy == nil {
+		return
+	}
+	now := clock.Now().Wall
+	for i, record := range audit.OfCatalog(l.record, next) {
+		record.Time = now
+		record.By = next.ChangedBy
+		l.audit.Add(next.Revision<<32+uint64(i), record)
+	}
 }
 
 func (l *leader) save(next *storev1.Catalog) {

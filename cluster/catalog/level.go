@@ -17,6 +17,7 @@ import (
 //	2      Data format 2: new keys, fields and kinds of message in the shards. An unknown kind stops a replica.
 //	       Caps, keys, priorities and time limits. Splits. Spaced keys in the logs.
 //	       Ids of up to 128 characters for what entities start. The time of the last backup.
+//	       The index of tags, bulk jobs, cron schedules and the audit.
 const (
 	// FirstLevel is that of a node, a catalog or a backup that states none.
 	FirstLevel = resources.FirstLevel

@@ -77,11 +77,6 @@ func (g *Gateway) telling(hub *catalog.Hub, id string, message *storev1.Message)
 	return req
 }
 
-func (g *Gateway) tell(ctx context.Context, hub *catalog.Hub, id string, message *storev1.Message) error {
-	_, err := g.send(ctx, hub, g.telling(hub, id, message))
-	return err
-}
-
 func (g *Gateway) get(ctx context.Context, hub *catalog.Hub, id string, get *peerv1.Get) (*peerv1.ShardResponse, error) {
 	req := g.about(hub, id)
 	req.Op = &peerv1.ShardRequest_Get{Get: get}

@@ -6,6 +6,7 @@ import (
 	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/cluster/caller"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	pb "github.com/perdure-dev/perdure/proto/durabletask"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -41,17 +42,24 @@ func (g *Gateway) WaitForCompletion(ctx context.Context, hub *catalog.Hub, req *
 	return g.instance(ctx, hub, req, peerv1.Until_UNTIL_FINISHED)
 }
 
-// steer sends a message to an instance, unless its id or one of the checks is bad.
+// steer sends a message that the audit records to an instance, unless its id or one of the checks is bad.
 func (g *Gateway) steer(ctx context.Context, hub *catalog.Hub, id string, message *storev1.Message, checks ...error) error {
 	if err := limit.First(limit.InstanceID(id), limit.First(checks...)); err != nil {
 		return err
 	}
-	return g.tell(ctx, hub, id, message)
+	req := g.telling(hub, id, message)
+	req.By = g.by(ctx)
+	_, err := g.send(ctx, hub, req)
+	return err
 }
 
 // RaiseEvent queues an event for an instance.
 func (g *Gateway) RaiseEvent(ctx context.Context, hub *catalog.Hub, req *pb.RaiseEventRequest) (*pb.RaiseEventResponse, error) {
-	return &pb.RaiseEventResponse{}, g.steer(ctx, hub, req.InstanceId, eventMessage(req), checkEvent(req))
+	if err := limit.First(limit.InstanceID(req.InstanceId), checkEvent(req)); err != nil {
+		return nil, err
+	}
+	_, err := g.send(ctx, hub, g.telling(hub, req.InstanceId, eventMessage(req)))
+	return &pb.RaiseEventResponse{}, err
 }
 
 func eventMessage(req *pb.RaiseEventRequest) *storev1.Message {
@@ -84,6 +92,7 @@ func (g *Gateway) ForceTerminate(
 		return nil, err
 	}
 	message := &storev1.Message{Kind: &storev1.Message_Terminate{Terminate: &storev1.Terminate{Output: req.Reason, Strict: true}}}
+	ctx = caller.WithReason(ctx, req.Reason.GetValue())
 	refused, err := each(ids, func(id string) (bool, error) {
 		err := g.steer(ctx, hub, id, message)
 		if fault.WrongState.Is(err) || fault.Invalid.Is(err) {
@@ -118,11 +127,13 @@ func checkBatch(ids []string) error {
 // Suspend holds back an instance's events.
 func (g *Gateway) Suspend(ctx context.Context, hub *catalog.Hub, req *pb.SuspendRequest) (*pb.SuspendResponse, error) {
 	message := &storev1.Message{Kind: &storev1.Message_Suspend{Suspend: &storev1.Suspend{Reason: req.Reason}}}
+	ctx = caller.WithReason(ctx, req.Reason.GetValue())
 	return &pb.SuspendResponse{}, g.steer(ctx, hub, req.InstanceId, message, limit.Payload("the reason", req.Reason))
 }
 
 // Resume undoes Suspend.
 func (g *Gateway) Resume(ctx context.Context, hub *catalog.Hub, req *pb.ResumeRequest) (*pb.ResumeResponse, error) {
 	message := &storev1.Message{Kind: &storev1.Message_Resume{Resume: &storev1.Resume{Reason: req.Reason}}}
+	ctx = caller.WithReason(ctx, req.Reason.GetValue())
 	return &pb.ResumeResponse{}, g.steer(ctx, hub, req.InstanceId, message, limit.Payload("the reason", req.Reason))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	pb "github.com/perdure-dev/perdure/proto/durabletask"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
+	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
 
 // A purge goes in batches of this size, so that other work gets its turns between them.
@@ -27,6 +28,7 @@ type purge struct {
 	g         *Gateway
 	hub       *catalog.Hub
 	recursive bool
+	by        *storev1.Attribution
 	count     atomic.Int32
 	// unfinished counts the descendants that were left.
 	unfinished atomic.Uint32
@@ -40,7 +42,7 @@ func (g *Gateway) Purge(ctx context.Context, hub *catalog.Hub, req *pb.PurgeInst
 
 // PurgeAndCount also counts the descendants that it left because they have not finished. The protocol cannot say that.
 func (g *Gateway) PurgeAndCount(ctx context.Context, hub *catalog.Hub, req *pb.PurgeInstancesRequest) (_ *pb.PurgeInstancesResponse, unfinished uint32, err error) {
-	p, complete := &purge{g: g, hub: hub, recursive: req.Recursive}, true
+	p, complete := &purge{g: g, hub: hub, recursive: req.Recursive, by: g.by(ctx)}, true
 	if req.Recursive {
 		if err := g.awaitLinks(ctx); err != nil {
 			return nil, 0, err
@@ -94,10 +96,11 @@ func (p *purge) byFilter(ctx context.Context, filter *pb.PurgeInstanceFilter) (c
 	}
 	began := time.Now()
 	for after := []byte(nil); ; {
-		rows, more, err := p.g.scan(ctx, p.hub, &peerv1.Scan{
+		found, err := p.g.scan(ctx, p.hub, &peerv1.Scan{
 			Order: peerv1.Order_ORDER_CREATED, Statuses: statuses, From: Bound(filter.CreatedTimeFrom), To: Bound(filter.CreatedTimeTo),
-			After: after, Limit: purgeBatch,
-		})
+			Limit: purgeBatch,
+		}, after)
+		rows, more := found.Rows, found.Through != nil
 		if err != nil || len(rows) == 0 {
 			return true, err
 		}
@@ -108,7 +111,7 @@ func (p *purge) byFilter(ctx context.Context, filter *pb.PurgeInstanceFilter) (c
 		if err := p.families(ctx, targets, false); err != nil || !more || time.Since(began) > budget {
 			return !more, err
 		}
-		after = rows[len(rows)-1].Position
+		after = found.Through
 	}
 }
 
@@ -165,7 +168,8 @@ func (p *purge) delete(ctx context.Context, targets []*target, strict bool) erro
 
 func (p *purge) deleteOn(ctx context.Context, shard uint32, targets []*target, strict bool) error {
 	req := &peerv1.ShardRequest{
-		Shard: shard, Hub: p.hub.Id, RequestId: newRequestID(), Op: &peerv1.ShardRequest_Purge{Purge: &peerv1.Purge{Targets: targets, Strict: strict}},
+		Shard: shard, Hub: p.hub.Id, RequestId: newRequestID(), By: p.by,
+		Op: &peerv1.ShardRequest_Purge{Purge: &peerv1.Purge{Targets: targets, Strict: strict}},
 	}
 	if len(targets) == 1 {
 		req.Id = targets[0].Id

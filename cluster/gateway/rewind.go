@@ -9,6 +9,7 @@ import (
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/actors/orchestration"
+	"github.com/perdure-dev/perdure/cluster/caller"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	pb "github.com/perdure-dev/perdure/proto/durabletask"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -25,13 +26,20 @@ func (g *Gateway) Rewind(ctx context.Context, hub *catalog.Hub, req *pb.RewindIn
 	if err != nil {
 		return nil, err
 	}
-	if err := g.checkFamily(ctx, hub, id, rewind); err != nil {
-		return nil, err
+	tell := g.telling(hub, id, &storev1.Message{Kind: &storev1.Message_Rewind{Rewind: rewind}})
+	tell.By = g.by(caller.WithReason(ctx, req.Reason.GetValue()))
+	return &pb.RewindInstanceResponse{}, g.rewind(ctx, hub, tell)
+}
+
+// rewind takes the request that tells an instance to.
+func (g *Gateway) rewind(ctx context.Context, hub *catalog.Hub, req *peerv1.ShardRequest) error {
+	if err := g.checkFamily(ctx, hub, req.Id, req.GetTell().GetRewind()); err != nil {
+		return err
 	}
-	if err := g.tell(ctx, hub, id, &storev1.Message{Kind: &storev1.Message_Rewind{Rewind: rewind}}); err != nil {
-		return nil, err
+	if _, err := g.send(ctx, hub, req); err != nil {
+		return err
 	}
-	return &pb.RewindInstanceResponse{}, g.awaitTrial(ctx, hub, id)
+	return g.awaitTrial(ctx, hub, req.Id)
 }
 
 // checkFamily refuses a rewind that the instance, an ancestor or one of its failed descendants would not go along with.

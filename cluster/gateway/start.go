@@ -49,13 +49,19 @@ func (g *Gateway) create(ctx context.Context, hub *catalog.Hub, req *pb.CreateIn
 	if err := limit.First(limit.NewInstanceID(id), limit.Start(start.Event), checkReuse(start.Reuse)); err != nil {
 		return nil, err
 	}
-	_, err := g.start(ctx, hub, id, &storev1.Message{Kind: &storev1.Message_Start{Start: start}}, terms)
+	var by *storev1.Attribution
+	// Such a start may terminate an instance.
+	if !start.KeepExisting && slices.ContainsFunc(start.Reuse.GetReplaceableStatus(), isLive) {
+		by = g.by(ctx)
+	}
+	_, err := g.start(ctx, hub, id, &storev1.Message{Kind: &storev1.Message_Start{Start: start}}, terms, by)
 	return &pb.CreateInstanceResponse{InstanceId: id}, err
 }
 
 // start returns the id of the instance, which for a resend is the one that the first request made.
-func (g *Gateway) start(ctx context.Context, hub *catalog.Hub, id string, message *storev1.Message, terms *peerv1.StartTerms) (string, error) {
+func (g *Gateway) start(ctx context.Context, hub *catalog.Hub, id string, message *storev1.Message, terms *peerv1.StartTerms, by *storev1.Attribution) (string, error) {
 	req := g.telling(hub, id, message)
+	req.By = by
 	req.StartTerms = terms
 	resp, err := g.send(ctx, hub, req)
 	return cmp.Or(resp.GetInstanceId(), id), err
@@ -68,12 +74,13 @@ func digest(hub *catalog.Hub, req proto.Message) []byte {
 	return sum[:16]
 }
 
+func isLive(s pb.OrchestrationStatus) bool {
+	return s == orchestration.Pending || s == orchestration.Running || s == orchestration.Suspended
+}
+
 func checkReuse(policy *pb.OrchestrationIdReusePolicy) error {
 	statuses, action := policy.GetReplaceableStatus(), policy.GetAction()
-	live := func(s pb.OrchestrationStatus) bool {
-		return s == orchestration.Pending || s == orchestration.Running || s == orchestration.Suspended
-	}
-	if action != keepExisting && action != replaceExisting && slices.ContainsFunc(statuses, live) && !slices.Contains(statuses, orchestration.Terminated) {
+	if action != keepExisting && action != replaceExisting && slices.ContainsFunc(statuses, isLive) && !slices.Contains(statuses, orchestration.Terminated) {
 		// SDKs match these words.
 		return fault.Invalid.Errorf("Invalid reusable statuses: cannot exclude 'Terminated' while also allowing reuse of running instances")
 	}
@@ -98,12 +105,17 @@ func (g *Gateway) restart(ctx context.Context, hub *catalog.Hub, req *pb.Restart
 		return nil, orchestration.NotFound(req.InstanceId)
 	}
 	id, message := req.InstanceId, &storev1.Message{Kind: &storev1.Message_Restart{Restart: &storev1.Restart{}}}
-	if s := found.OrchestrationState; req.RestartWithNewInstanceId {
+	if req.RestartWithNewInstanceId {
+		terms.RestartOf = id
 		id = g.newIDBeside(hub, id)
-		message = actors.Start(&pb.ExecutionStartedEvent{Name: s.Name, Version: s.Version, Input: s.Input, Tags: s.Tags})
+		message = actors.Start(sameStart(found.OrchestrationState))
 	}
-	id, err = g.start(ctx, hub, id, message, terms)
+	id, err = g.start(ctx, hub, id, message, terms, g.by(ctx))
 	return &pb.RestartInstanceResponse{InstanceId: id}, err
+}
+
+func sameStart(s *pb.OrchestrationState) *pb.ExecutionStartedEvent {
+	return &pb.ExecutionStartedEvent{Name: s.Name, Version: s.Version, Input: s.Input, Tags: s.Tags}
 }
 
 func (g *Gateway) isMoving(hub *catalog.Hub, id string) bool {

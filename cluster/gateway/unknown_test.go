@@ -17,7 +17,7 @@ func TestAMessageOfAnUnknownKindStopsTheNodeAndIsNotAcknowledged(t *testing.T) {
 	const laterKind = 500
 	message := new(storev1.Message)
 	message.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, laterKind, protowire.BytesType), nil))
-	if err := n.tell(ctx, n.hub, "one", message); err == nil {
+	if _, err := n.send(ctx, n.hub, n.telling(n.hub, "one", message)); err == nil {
 		t.Fatal("the message was acknowledged")
 	}
 	select {

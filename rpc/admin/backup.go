@@ -16,6 +16,10 @@ func (s *Service) Backup(ctx context.Context, _ *adminv1.BackupRequest, stream *
 	if err := checkMayBackUp(ctx); err != nil {
 		return err
 	}
+	// An archive that is cut short has still given data away.
+	if err := s.cfg.Catalog.Record(ctx, "cluster.backup", "cluster"); err != nil {
+		return err
+	}
 	out := bufio.NewWriterSize(backupStream{stream}, 256<<10)
 	if err := s.cfg.Backups.Write(ctx, out); err != nil {
 		return err

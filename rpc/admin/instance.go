@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -12,11 +13,10 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/orchestration"
+	"github.com/perdure-dev/perdure/cluster/caller"
 	"github.com/perdure-dev/perdure/cluster/catalog"
-	"github.com/perdure-dev/perdure/cluster/gateway"
 	dt "github.com/perdure-dev/perdure/proto/durabletask"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
-	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
 const (
@@ -29,23 +29,6 @@ func payload(text *string) *wrapperspb.StringValue {
 		return nil
 	}
 	return wrapperspb.String(*text)
-}
-
-// ListInstances returns a page of instances, the newest first.
-func (s *Service) ListInstances(ctx context.Context, req *adminv1.ListInstancesRequest) (*adminv1.ListInstancesResponse, error) {
-	hub, err := s.cfg.Catalog.Hub(ctx, req.Hub)
-	if err != nil {
-		return nil, err
-	}
-	found, err := s.cfg.Gateway.Page(ctx, hub, &peerv1.Scan{
-		Order: peerv1.Order_ORDER_NEWEST, Statuses: req.Statuses, Name: req.Name, IdPrefix: req.IdPrefix, Tags: req.Tags,
-		From: gateway.Bound(req.CreatedFrom), To: gateway.Bound(req.CreatedTo),
-	}, int(req.PageSize), req.PageToken)
-	page := &adminv1.ListInstancesResponse{NextPageToken: found.Next().GetValue()}
-	for _, row := range found.Rows {
-		page.Instances = append(page.Instances, row.Instance)
-	}
-	return page, err
 }
 
 // GetInstance returns an instance with its payloads.
@@ -100,6 +83,16 @@ func (s *Service) GetHistory(ctx context.Context, req *adminv1.GetHistoryRequest
 	if errors.Is(err, full) {
 		return page, nil
 	}
+	if err != nil {
+		return nil, err
+	}
+	steered, err := s.cfg.Gateway.Steered(ctx, hub, req.InstanceId)
+	for _, record := range steered {
+		shown := showRecord(record)
+		shown.Hub = hub.Path()
+		shown.Target = req.InstanceId
+		page.Steered = append(page.Steered, shown)
+	}
 	return page, err
 }
 
@@ -148,7 +141,7 @@ func (s *Service) SteerInstance(ctx context.Context, req *adminv1.SteerInstanceR
 	case adminv1.Steering_STEERING_RESUME:
 		_, err = s.cfg.Gateway.Resume(ctx, hub, &dt.ResumeRequest{InstanceId: id, Reason: reason})
 	case adminv1.Steering_STEERING_TERMINATE:
-		_, err = s.cfg.Gateway.Terminate(ctx, hub, &dt.TerminateRequest{InstanceId: id, Output: reason, Recursive: req.Recursive})
+		_, err = s.cfg.Gateway.Terminate(caller.WithReason(ctx, unquote(req.GetReason())), hub, &dt.TerminateRequest{InstanceId: id, Output: reason, Recursive: req.Recursive})
 	case adminv1.Steering_STEERING_REWIND:
 		_, err = s.cfg.Gateway.Rewind(ctx, hub, &dt.RewindInstanceRequest{InstanceId: id, Reason: reason})
 	default:
@@ -159,6 +152,14 @@ func (s *Service) SteerInstance(ctx context.Context, req *adminv1.SteerInstanceR
 	}
 	_, state, _ := s.instance(ctx, req.Hub, id, false) // The change stands, whether or not its result can be shown.
 	return &adminv1.SteerInstanceResponse{Instance: state}, nil
+}
+
+// unquote returns the text of a reason that has been written as JSON, since it becomes an output.
+func unquote(reason string) (text string) {
+	if json.Unmarshal([]byte(reason), &text) != nil {
+		return reason
+	}
+	return text
 }
 
 // steersFinished reports whether a request can still do something to an instance that has finished.

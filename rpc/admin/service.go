@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/automation"
 	"github.com/perdure-dev/perdure/cluster/backup"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/dispatch"
@@ -29,6 +30,7 @@ type Config struct {
 	Gate       *auth.Gate
 	Gateway    *gateway.Gateway
 	Dispatcher *dispatch.Dispatcher
+	Automation *automation.Service
 	Backups    *backup.Service
 	Placer     *placement.Placer
 	Splitter   *split.Splitter

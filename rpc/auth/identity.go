@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/perdure-dev/perdure/cluster/caller"
 )
 
 // Identity is what a verified token says. Nothing in it may be changed.
@@ -52,9 +54,9 @@ func (i *Identity) describeGrants() string {
 
 type identityKey struct{}
 
-// WithIdentity returns a context that carries the caller's identity to a handler.
+// WithIdentity returns a context that carries the caller's identity to a handler, and its subject to the audit.
 func WithIdentity(ctx context.Context, who *Identity) context.Context {
-	return context.WithValue(ctx, identityKey{}, who)
+	return context.WithValue(caller.WithSubject(ctx, who.Subject), identityKey{}, who)
 }
 
 // IdentityOf returns the identity that a context carries, or one with no role.

@@ -34,6 +34,8 @@ const (
 	Observe
 	// Scrape reads a node's metrics.
 	Scrape
+	// Audit reads who did what.
+	Audit
 	// Greet opens a connection to a hub.
 	Greet
 	// Read reads instances and entities.
@@ -53,6 +55,7 @@ var allowed = map[Action][]Role{
 	Manage:  {Contributor},
 	Observe: {Reader, DataContributor, Contributor},
 	Scrape:  {Monitor, Reader, DataContributor, Contributor},
+	Audit:   {Reader, DataContributor, Contributor},
 	Greet:   {Reader, Worker, DataContributor},
 	Read:    {Reader, DataContributor},
 	Replay:  {Reader, Worker, DataContributor},

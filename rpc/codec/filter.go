@@ -23,10 +23,13 @@ func filterOf(request proto.Message) proto.Message {
 		return request.WorkItemFilters
 	case *dt.SkipGracefulOrchestrationTerminationsRequest:
 		return request.InstanceBatch
+	case *adminv1.CountInstancesRequest:
+		return request.Filter
 	case *adminv1.SetSchedulerRequest:
 		return request.Retention
 	case *dt.PurgeInstancesRequest, *dt.ListInstanceIdsRequest, *dt.CleanEntityStorageRequest,
-		*adminv1.PurgeInstancesRequest, *adminv1.ListInstancesRequest, *adminv1.ListEntitiesRequest:
+		*adminv1.PurgeInstancesRequest, *adminv1.ListInstancesRequest, *adminv1.ListEntitiesRequest,
+		*adminv1.CreateJobRequest, *adminv1.ListAuditRequest:
 		return request
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/orchestration"
+	"github.com/perdure-dev/perdure/cluster/caller"
 	pb "github.com/perdure-dev/perdure/proto/durabletask"
 )
 
@@ -49,7 +50,7 @@ func (x *exchange) terminate() error {
 		if x.query.reason != "" {
 			req.Output = wrapperspb.String(string(quote(x.query.reason)))
 		}
-		_, err := x.gateway.Terminate(ctx, a.hub, req)
+		_, err := x.gateway.Terminate(caller.WithReason(ctx, x.query.reason), a.hub, req)
 		return err
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/rpc/auth"
 )
 
 type traits uint8
@@ -18,6 +19,8 @@ const (
 	// A bulky request is read even if it is past the limits, so that the work can be failed with a clear cause.
 	bulky
 	hubless
+	// An audited call carries who has made it.
+	audited
 )
 
 // maxResultBytes is the size of the largest request of any method.
@@ -41,7 +44,11 @@ func (m method) maxBytes() int {
 }
 
 func newMethod(name string, t traits) method {
-	return method{name: name, procedure: "/" + Name + "/" + name, traits: t}
+	m := method{name: name, procedure: "/" + Name + "/" + name, traits: t}
+	if auth.Changes(m.procedure) {
+		m.traits |= audited
+	}
+	return m
 }
 
 func unary[Req, Resp any](name string, t traits, handle func(context.Context, *catalog.Hub, *Req) (*Resp, error)) method {

@@ -178,13 +178,16 @@ func (s *Service) admit(ctx context.Context, m method, c *call, run func(context
 		return err
 	}
 	caller := auth.Caller{Authorization: c.header("authorization"), RemoteAddr: c.connection}
-	if m.traits&lasting == 0 {
-		err = s.cfg.Gate.Authorize(ctx, caller, m.procedure, c.path)
-	} else {
+	switch {
+	case m.traits&lasting != 0:
 		var stop func()
 		if ctx, stop, err = s.watch(ctx, caller, m.procedure, c.path); err == nil {
 			defer stop()
 		}
+	case m.traits&audited != 0:
+		ctx, err = s.cfg.Gate.AuthorizeChange(auth.WithOrigin(ctx, c.connection, c.header(auth.ReasonHeader)), caller, m.procedure, c.path)
+	default:
+		err = s.cfg.Gate.Authorize(ctx, caller, m.procedure, c.path)
 	}
 	if err == nil && m.traits&hubless == 0 {
 		c.hub, err = s.cfg.Catalog.Hub(ctx, c.path)

@@ -16,9 +16,10 @@ type DroppedAction struct {
 }
 
 // deliverMessage passes a message from one actor to another, and reports it if it was an action that came to nothing.
-func (r *Runtime) deliverMessage(h *Hub, target string, message *storev1.Message) {
+func (r *Runtime) deliverMessage(h *Hub, envelope *storev1.Envelope) {
+	target, message := envelope.Target, envelope.Message
 	actor := r.Actor(h, target)
-	cause := actor.Receive(message)
+	cause := actor.ReceiveFrom(Cause{By: envelope.By}, message)
 	kind := unansweredAction(message)
 	if status := actor.stored.Record.Instance.GetStatus(); kind == "event" && orchestration.Finished(status) {
 		cause = fault.WrongState.Errorf("the orchestration '%s' is %s", target, orchestration.StatusName(status))

@@ -21,6 +21,8 @@ type Actor struct {
 	runtime *Runtime
 	hub     *Hub
 	stored  *state.Actor
+	// steeredBy is set while the actor takes a message that steers it.
+	steeredBy *storev1.Attribution
 }
 
 // effects implements orchestration.Host and entity.Host, whose comments say what each method does.
@@ -56,7 +58,11 @@ func (e *effects) Send(target string, message *storev1.Message) {
 	if e.runtime.cfg.Defect == defect.LockRelease && e.stored.Record.Instance.GetStatus() == orchestration.Terminated && message.GetEntity() != nil {
 		return
 	}
-	e.runtime.sent = append(e.runtime.sent, &storev1.Envelope{Hub: e.hub.ID, Target: target, Message: message})
+	envelope := &storev1.Envelope{Hub: e.hub.ID, Target: target, Message: message}
+	if passesOnSteering(message) {
+		envelope.By = e.steeredBy
+	}
+	e.runtime.sent = append(e.runtime.sent, envelope)
 }
 
 // Remind ties an orchestration's reminders to its run. An entity's outlive its state.

@@ -17,12 +17,15 @@ const KeepForever = time.Duration(math.MaxInt64)
 
 const expiriesPerBatch = 256
 
-// Purge deletes those of the targets that have finished, and returns how many that was.
-func (r *Runtime) Purge(h *Hub, purge *peerv1.Purge) (count uint32, err error) {
+// Purge deletes those of the targets that have finished, and returns how many that was. It records who asked, if that is known.
+func (r *Runtime) Purge(h *Hub, purge *peerv1.Purge, by *storev1.Attribution) (count uint32, err error) {
 	for _, target := range purge.Targets {
 		purged, err := r.Actor(h, target.Id).purge(target)
 		if purged {
 			count++
+		}
+		if purged && by != nil {
+			r.record(h, &storev1.AuditRecord{Time: r.now, By: by, Target: target.Id}, "purge", "")
 		}
 		if err != nil && purge.Strict {
 			return count, err

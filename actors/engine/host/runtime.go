@@ -6,6 +6,7 @@ package host
 
 import (
 	"cmp"
+	"github.com/perdure-dev/perdure/actors/audit"
 	"slices"
 
 	"github.com/perdure-dev/perdure/actors"
@@ -31,6 +32,7 @@ type Config struct {
 	Outboxes *mail.Outboxes
 	Receipts *mail.Receipts
 	Map      *shardmap.Map
+	Audit    *audit.Log
 	Observer Observer
 	Random   actors.Random
 	// WorkerMessageBytes is the largest item that every worker can receive.
@@ -146,7 +148,7 @@ func (r *Runtime) Deliver(envelope *storev1.Envelope) {
 	case envelope.Report != nil:
 		r.Work().takeReport(h, envelope.Target, envelope.Report)
 	default:
-		r.deliverMessage(h, envelope.Target, envelope.Message)
+		r.deliverMessage(h, envelope)
 	}
 }
 

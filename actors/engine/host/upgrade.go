@@ -6,12 +6,12 @@ import (
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
 
-// Each batch looks through this many actors for children that have no link.
+// Each batch of the pass looks at this many actors.
 const actorsPerBatch = 512
 
 // Upgrade raises a shard's feature level, and brings its data along. The level is stored, so that no later leader goes back on it.
 //
-// At level 2, one pass over all actors has each older child ask its parent for a link.
+// At level 2, one pass over all actors indexes their tags, and has each older child ask its parent for a link.
 type Upgrade struct {
 	runtime *Runtime
 	// cursor is the key from which the pass goes on. It is empty before the pass and after it.
@@ -24,7 +24,7 @@ type Upgrade struct {
 func OpenUpgrade(r *Runtime) *Upgrade {
 	store := r.cfg.Store
 	r.cfg.Actors.SetLevel(uint32(kv.LoadNumber(store, kv.LevelKey)))
-	return &Upgrade{runtime: r, cursor: string(store.Get(kv.LinkCursorKey)), lastSeq: r.cfg.Sequence.Last()}
+	return &Upgrade{runtime: r, cursor: string(store.Get(kv.UpgradeCursorKey)), lastSeq: r.cfg.Sequence.Last()}
 }
 
 // Follow takes the cluster's level.
@@ -43,9 +43,9 @@ func (u *Upgrade) Follow(level uint32) {
 func (u *Upgrade) setCursor(cursor string) {
 	u.cursor = cursor
 	if cursor == "" {
-		u.runtime.cfg.Store.Delete(kv.LinkCursorKey)
+		u.runtime.cfg.Store.Delete(kv.UpgradeCursorKey)
 	} else {
-		u.runtime.cfg.Store.Put(kv.LinkCursorKey, []byte(cursor))
+		u.runtime.cfg.Store.Put(kv.UpgradeCursorKey, []byte(cursor))
 	}
 }
 
@@ -59,12 +59,12 @@ func (u *Upgrade) Advance() {
 	for _, stored := range r.cfg.Actors.Unsaved() {
 		r.Actor(r.Hub(stored.Hub.ID), stored.ID).seekParent()
 	}
-	u.setCursor(u.linkFrom(u.cursor))
+	u.setCursor(u.passFrom(u.cursor))
 	r.PassOnMail()
 	u.lastSeq = r.cfg.Sequence.Last()
 }
 
-func (u *Upgrade) linkFrom(cursor string) (next string) {
+func (u *Upgrade) passFrom(cursor string) (next string) {
 	visited := 0
 	for _, h := range u.runtime.hubs {
 		for stored := range h.Records(cursor) {
@@ -72,6 +72,7 @@ func (u *Upgrade) linkFrom(cursor string) (next string) {
 				return stored.Key
 			}
 			visited++
+			h.IndexTags(stored.Record.Instance)
 			if needsLink(stored.Record) {
 				u.runtime.Actor(h, stored.ID).seekParent()
 			}

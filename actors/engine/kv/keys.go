@@ -1,6 +1,9 @@
 package kv
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"hash/fnv"
+)
 
 // This is the stored format of a shard. Each key belongs to the one package that is named above it.
 // Numbers are eight bytes, big-endian, so that keys sort by them. Keys that start with a zero byte are the replica's.
@@ -23,12 +26,26 @@ const (
 	StrayPrefix = "\x01s" // + ticket: Stray.
 
 	// Package host.
-	HeldMailPrefix = "\x01h" // + sequence: an Envelope for the actor that a split is packing.
-	LinkCursorKey  = "\x01n" // While children from level 1 are being linked: the key of the next actor to look at.
-	LevelKey       = "\x01v" // The feature level, from 2 on.
+	HeldMailPrefix   = "\x01h" // + sequence: an Envelope for the actor that a split is packing.
+	UpgradeCursorKey = "\x01n" // While the actors from level 1 are being brought up: the key of the next to look at.
+	LevelKey         = "\x01v" // The feature level, from 2 on.
+
+	// Package audit, in the catalog's group too.
+	AuditPrefix      = "\x01u" // + time + number: AuditRecord.
+	AuditIndexPrefix = "\x01i" // + hash of an instance's id + time + number: nothing.
 
 	// HubsPrefix is followed by a hub's id and one of its tables, so that a hub is deleted as one range.
 	HubsPrefix = "\x02"
+)
+
+// The keys of package automation, which runs in the catalog's group. That group also has receipts.
+const (
+	CronPrefix       = "\x03c" // + hub + name in lower case: Cron.
+	CronStartPrefix  = "\x03s" // + hub + name in lower case: ExecutionStartedEvent.
+	JobPrefix        = "\x03j" // + job: Job.
+	LastJobKey       = "\x03n" // The highest number that a job has had.
+	JobTargetPrefix  = "\x03t" // + job + creation time + id: JobTarget.
+	JobProblemPrefix = "\x03p" // + job + creation time + id: JobProblem.
 )
 
 // The tables of a hub.
@@ -38,6 +55,7 @@ const (
 	CreatedTable      = "c" // + class + creation time + id: status and name.
 	CancellationTable = "d" // + sequence: Cancellation.
 	FinishedTable     = "f" // + status + completion time + id: nothing.
+	TagTable          = "g" // + hash of a key + hash of its value + creation time + id: nothing.
 	HistoryTable      = "h" // + run + part: HistoryPart.
 	InboxTable        = "i" // + run + which inbox + sequence: Mail.
 	ActivityTable     = "k" // + id + zero + sequence: Activity.
@@ -94,6 +112,13 @@ func appendNumbers(key []byte, numbers []uint64) []byte {
 		key = binary.BigEndian.AppendUint64(key, n)
 	}
 	return key
+}
+
+// Hash stands for a text in a key. Two texts may share one.
+func Hash(text string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(text))
+	return hash.Sum64()
 }
 
 // NumberBytes is the length of a number in a key.

@@ -24,9 +24,10 @@ type Actor struct {
 	Inbox, HolderInbox Inbox
 	History            History
 
-	// These three say what the store holds, as of the last save.
+	// These four say what the store holds, as of the last save.
 	stored   bool
 	indexed  indexEntry
+	tagged   taggedEntry
 	payloads payloads
 
 	unsaved bool
@@ -94,6 +95,7 @@ func (h *Hub) Load(id string) *Actor {
 	case a.stored:
 		a.payloads = readPayloads(a.store(), h.Keys, id, a.Record)
 		a.indexed = indexEntryOf(a.Record.Instance)
+		a.tagged = taggedEntryOf(a.Record.Instance)
 		a.openInboxes()
 	case limit.IsEntity(id):
 		a.BeginRun()
@@ -156,6 +158,7 @@ func (a *Actor) WithoutPayloads() *storev1.Actor {
 func (a *Actor) save() {
 	a.unsaved = false
 	a.reindex()
+	a.reindexTags()
 	spilledBytes := a.spillPayloads()
 	before := a.Record.Footprint
 	a.Record.Footprint = 0

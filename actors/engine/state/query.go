@@ -1,13 +1,13 @@
 package state
 
 import (
-	"iter"
-	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/actors/engine/kv"
+	"github.com/perdure-dev/perdure/actors/engine/page"
 	"github.com/perdure-dev/perdure/actors/entity"
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/actors/orchestration"
@@ -16,177 +16,118 @@ import (
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
 
+// ScanOf returns the scan for the instances that pass a filter: the newest first or, if it bounds the time of finishing,
+// the last to finish first. Unless that has a Filter, a leader of level 1 understands it.
+func ScanOf(f *storev1.InstanceFilter, detail peerv1.Detail) *peerv1.Scan {
+	scan := &peerv1.Scan{
+		Order: peerv1.Order_ORDER_NEWEST, Statuses: f.Statuses, Name: f.Name, IdPrefix: f.IdPrefix, Tags: f.Tags,
+		From: f.CreatedFrom, To: f.CreatedTo, Detail: detail, Resumable: true,
+	}
+	if orchestration.BoundsFinish(f) {
+		scan.Order = peerv1.Order_ORDER_LAST_COMPLETED
+		scan.From = f.FinishedFrom
+		scan.To = f.FinishedTo
+	}
+	if orchestration.BoundsFinish(f) || f.Version != nil || f.ErrorType != "" || f.TopLevel {
+		scan.Filter = f
+	}
+	if f.ErrorType != "" && len(f.Statuses) == 0 {
+		scan.Statuses = []pb.OrchestrationStatus{orchestration.Failed}
+	}
+	return scan
+}
+
 // A query lists instances or entities. A row's position is its time and id, or an entity's id.
 type query struct {
 	View
 	*peerv1.Scan
+	page     page.Builder
 	timedOut func() bool
 }
 
 // Query returns one page of rows. It asks timedOut, at each key, whether to give up.
-func (v View) Query(scan *peerv1.Scan, timedOut func() bool) (rows []*peerv1.Row, err error) {
-	q := query{v, scan, timedOut}
-	source := q.instances
+func (v View) Query(scan *peerv1.Scan, timedOut func() bool) ([]*peerv1.Row, error) {
+	q := &query{View: v, Scan: scan, page: page.Builder{Limit: int(scan.Limit), Resumable: scan.Resumable}, timedOut: timedOut}
 	if q.Order == peerv1.Order_ORDER_ENTITIES {
-		source = q.entities
-	}
-	size := 0
-	for row := range source {
-		size += proto.Size(row)
-		if len(rows) > 0 && (len(rows) == int(q.Limit) || size > PageBytes) {
-			rows[len(rows)-1].More = true
-			break
-		}
-		rows = append(rows, row)
+		q.addEntities()
+	} else {
+		q.addInstances()
 	}
 	if timedOut() {
-		return nil, fault.Unavailable.Errorf("the query did not finish in time; narrow it by time or status")
+		return nil, fault.Unavailable.Errorf("the query did not finish in time")
 	}
-	return rows, nil
+	return q.page.Rows, nil
 }
 
-func (q query) entities(yield func(*peerv1.Row) bool) {
+func (q *query) addEntities() {
 	table := q.hub.Key(kv.ActorTable)
 	prefix := actorKey(q.hub, "@"+strings.TrimPrefix(q.IdPrefix, "@"))
 	for key, raw := range q.snapshot.Scan(max(prefix, table+string(q.After)+"\x00"), kv.PrefixEnd(prefix)) {
 		record := new(storev1.Actor)
-		if q.timedOut() || !kv.Decode(q.snapshot, raw, record) {
-			return
-		}
-		if !q.wantsEntity(record) {
-			continue
-		}
-		if q.Payloads {
-			readPayloads(q.snapshot, q.hub, record.Entity.Id, record)
-		}
-		row := &peerv1.Row{Position: []byte(key[len(table):]), Entity: entity.Describe(record.Entity, Backlog(record), q.Payloads)}
-		if !yield(row) {
+		q.page.Spend(page.RecordEffort)
+		if q.timedOut() || !kv.Decode(q.snapshot, raw, record) || !q.page.Add(key[len(table):], q.entity(record)) {
 			return
 		}
 	}
 }
 
-func (q query) wantsEntity(record *storev1.Actor) bool {
+// entity returns nil for one that is not wanted.
+func (q *query) entity(record *storev1.Actor) *peerv1.Row {
 	hasState := record.Entity.State != nil || record.Spilled != 0
 	tooOld := q.From != nil && record.Entity.Modified < *q.From
 	tooNew := q.To != nil && record.Entity.Modified > *q.To
-	return (hasState || q.Transient) && !tooOld && !tooNew
-}
-
-// A classCursor is a query's place in the index of one class.
-type classCursor struct {
-	position string
-	next     func() (string, bool)
-}
-
-// instances merges the index ranges of the classes that are asked for.
-func (q query) instances(yield func(*peerv1.Row) bool) {
-	var cursors []classCursor
-	for _, class := range q.classes() {
-		next, stop := iter.Pull(q.positions(class))
-		defer stop()
-		if position, ok := next(); ok {
-			cursors = append(cursors, classCursor{position, next})
-		}
-	}
-	for len(cursors) > 0 && !q.timedOut() {
-		first := q.foremost(cursors)
-		if row := q.instance(cursors[first].position); row != nil && !yield(row) {
-			return
-		}
-		position, ok := cursors[first].next()
-		cursors[first].position = position
-		if !ok {
-			cursors = slices.Delete(cursors, first, first+1)
-		}
-	}
-}
-
-func (q query) foremost(cursors []classCursor) (first int) {
-	backwards := q.Order == peerv1.Order_ORDER_NEWEST
-	for i, cursor := range cursors {
-		if (cursor.position < cursors[first].position) != backwards {
-			first = i
-		}
-	}
-	return first
-}
-
-func (q query) wants(status pb.OrchestrationStatus) bool {
-	return len(q.Statuses) == 0 || slices.Contains(q.Statuses, status)
-}
-
-func (q query) classes() (classes []byte) {
-	wantsLive := q.wants(orchestration.Pending) || q.wants(orchestration.Running) || q.wants(orchestration.Suspended)
-	if wantsLive && q.Order != peerv1.Order_ORDER_COMPLETED {
-		classes = append(classes, liveClass)
-	}
-	for _, status := range FinalStatuses {
-		if q.wants(status) {
-			classes = append(classes, classOf(status))
-		}
-	}
-	return classes
-}
-
-// positions yields those of one class that pass every filter that the index can answer.
-func (q query) positions(class byte) iter.Seq[string] {
-	prefix := indexPrefix(q.hub, kv.CreatedTable, class)
-	if q.Order == peerv1.Order_ORDER_COMPLETED {
-		prefix = indexPrefix(q.hub, kv.FinishedTable, class)
-	}
-	return func(yield func(string) bool) {
-		for key, value := range q.scanIndex(prefix) {
-			position := key[len(prefix):]
-			if q.timedOut() {
-				return
-			}
-			if q.wantsEntry(position[kv.NumberBytes:], value) && !yield(position) {
-				return
-			}
-		}
-	}
-}
-
-func (q query) scanIndex(prefix string) iter.Seq2[string, []byte] {
-	from, to := kv.Key(prefix, uint64(max(q.GetFrom(), 0))), kv.PrefixEnd(prefix)
-	if q.To != nil {
-		to = kv.Key(prefix, uint64(max(*q.To+1, 0)))
-	}
-	after := prefix + string(q.After)
-	if q.Order != peerv1.Order_ORDER_NEWEST {
-		return q.snapshot.Scan(max(from, after+"\x00"), to)
-	}
-	if len(q.After) > 0 {
-		to = min(to, after)
-	}
-	return q.snapshot.ScanBack(from, to)
-}
-
-// wantsEntry takes the value of an index entry, which is a status and a name, or else empty.
-func (q query) wantsEntry(id string, value []byte) bool {
-	if !strings.HasPrefix(id, q.IdPrefix) {
-		return false
-	}
-	if len(value) == 0 {
-		return true
-	}
-	return q.wants(pb.OrchestrationStatus(value[0])) && (q.Name == "" || strings.EqualFold(q.Name, string(value[1:])))
-}
-
-func (q query) instance(position string) *peerv1.Row {
-	id := position[kv.NumberBytes:]
-	record, found := readRecord(q.snapshot, q.hub, id)
-	if !found {
+	if !hasState && !q.Transient || tooOld || tooNew {
 		return nil
 	}
-	for key, want := range q.Tags {
-		if value, ok := record.Instance.Tags[key]; !ok || want != "" && value != want {
-			return nil
+	if q.Payloads {
+		readPayloads(q.snapshot, q.hub, record.Entity.Id, record)
+	}
+	return &peerv1.Row{Entity: entity.Describe(record.Entity, Backlog(record), q.Payloads)}
+}
+
+func (q *query) addInstances() {
+	for c := range q.candidates() {
+		if q.timedOut() || !q.page.Add(c.position, q.instance(c)) {
+			return
 		}
+	}
+}
+
+// instance returns nil for one that is not wanted. It reads the record only if the index does not say enough.
+func (q *query) instance(c candidate) *peerv1.Row {
+	id := c.position[kv.NumberBytes:]
+	if !strings.HasPrefix(id, q.IdPrefix) || c.isDescribed && !q.wants(c.status, c.name) {
+		return nil
+	}
+	if c.isDescribed && q.Detail == peerv1.Detail_DETAIL_NAME && len(q.Tags) == 0 && q.Filter == nil {
+		return &peerv1.Row{Instance: &pb.OrchestrationState{Name: c.name, OrchestrationStatus: c.status}}
+	}
+	q.page.Spend(page.RecordEffort)
+	record, _ := readRecord(q.snapshot, q.hub, id)
+	s := record.Instance
+	if s == nil || !q.wants(s.Status, s.Name) || !orchestration.HasTags(s, q.Tags) || !orchestration.Matches(s, q.Filter) {
+		return nil
+	}
+	if q.Detail != peerv1.Detail_DETAIL_UNSPECIFIED {
+		return &peerv1.Row{Instance: describeBriefly(s)}
 	}
 	if q.Payloads {
 		readPayloads(q.snapshot, q.hub, id, record)
 	}
-	return &peerv1.Row{Position: []byte(position), Instance: orchestration.Describe(record.Instance, q.Payloads)}
+	return &peerv1.Row{Instance: orchestration.Describe(s, q.Payloads)}
+}
+
+func (q *query) wants(status pb.OrchestrationStatus, name string) bool {
+	return q.wantsStatus(status) && (q.Name == "" || strings.EqualFold(q.Name, name))
+}
+
+func describeBriefly(s *storev1.Instance) *pb.OrchestrationState {
+	state := &pb.OrchestrationState{
+		InstanceId: s.Id, ExecutionId: wrapperspb.String(s.ExecutionId), Name: s.Name, Version: s.Version,
+		OrchestrationStatus: s.Status, CreatedTimestamp: actors.Timestamp(s.Created),
+	}
+	if s.Failure != nil {
+		state.FailureDetails = &pb.TaskFailureDetails{ErrorType: s.Failure.ErrorType}
+	}
+	return state
 }

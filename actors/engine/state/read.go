@@ -1,6 +1,7 @@
 package state
 
 import (
+	"github.com/perdure-dev/perdure/actors/engine/page"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/perdure-dev/perdure/actors/engine/kv"
@@ -13,8 +14,6 @@ import (
 )
 
 const (
-	// PageBytes is where a page of rows or of history ends, unless it would be empty.
-	PageBytes       = 3 << 20
 	childrenPerPage = 256
 	// InspectedItems is the length of each list in an inspection.
 	InspectedItems = 100
@@ -38,7 +37,7 @@ func (v View) History(id string, req *peerv1.ReadHistory) (*peerv1.HistoryPage, 
 		}
 		return &peerv1.HistoryPage{}, nil
 	}
-	page := &peerv1.HistoryPage{ExecutionId: record.Instance.ExecutionId}
+	found := &peerv1.HistoryPage{ExecutionId: record.Instance.ExecutionId}
 	from := req.FromPart
 	if req.Replay {
 		from = max(from, firstReplayedPart(record))
@@ -48,13 +47,13 @@ func (v View) History(id string, req *peerv1.ReadHistory) (*peerv1.HistoryPage, 
 		if !req.Replay && isCopy(record, number) {
 			continue
 		}
-		if len(page.Events) > 0 && len(page.Events)+len(part) > PageBytes {
-			page.NextPart = number
+		if len(found.Events) > 0 && len(found.Events)+len(part) > page.Bytes {
+			found.NextPart = number
 			break
 		}
-		page.Events = append(page.Events, part...)
+		found.Events = append(found.Events, part...)
 	}
-	return page, nil
+	return found, nil
 }
 
 // isExecution reports whether an instance exists and has an execution id. An empty one matches any.
@@ -64,14 +63,14 @@ func isExecution(s *storev1.Instance, execution string) bool {
 
 // Children reads a page of links into a response. It lists none for an instance that has not finished, since a purge
 // leaves its family alone.
-func (v View) Children(id string, req *peerv1.ReadChildren, page *peerv1.ShardResponse) {
+func (v View) Children(id string, req *peerv1.ReadChildren, resp *peerv1.ShardResponse) {
 	record, _ := readRecord(v.snapshot, v.hub, id)
 	instance := record.Instance
 	var owners []string
 	switch {
 	case isExecution(instance, req.ExecutionId) && (req.Owner == "" || req.Owner == orchestration.Owner(instance)):
-		page.Unfinished = !orchestration.Finished(instance.Status)
-		if page.Unfinished || !instance.HasChildren {
+		resp.Unfinished = !orchestration.Finished(instance.Status)
+		if resp.Unfinished || !instance.HasChildren {
 			return
 		}
 		owners = orchestration.Owners(instance)
@@ -84,11 +83,11 @@ func (v View) Children(id string, req *peerv1.ReadChildren, page *peerv1.ShardRe
 		if !orchestration.OwnedBy(link, owners) {
 			continue
 		}
-		if len(page.Children) == childrenPerPage {
-			page.MoreChildren = true
+		if len(resp.Children) == childrenPerPage {
+			resp.MoreChildren = true
 			return
 		}
-		page.Children = append(page.Children, link)
+		resp.Children = append(resp.Children, link)
 	}
 }
 

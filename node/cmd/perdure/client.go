@@ -10,20 +10,29 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
+	"github.com/perdure-dev/perdure/actors/limit"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
+	"github.com/perdure-dev/perdure/rpc/auth"
 )
 
 const (
 	defaultEndpoint = "http://127.0.0.1:8080"
 	byteOrderMark   = "\ufeff"
 )
+
+// auditedVerbs name the commands whose changes the audit records.
+var auditedVerbs = []string{
+	"create", "update", "set", "delete", "remove", "pause", "resume", "link", "unlink", "rotate", "revoke", "split", "backup", "retention",
+	"suspend", "terminate", "rewind", "restart", "purge", "run", "cancel",
+}
 
 // client holds a command's connection to a cluster, and its output.
 type client struct {
@@ -37,7 +46,9 @@ type client struct {
 	hub string
 
 	token, caFile string
-	timeout       time.Duration
+	// reason is the value of --reason, for a command that changes something.
+	reason  string
+	timeout time.Duration
 }
 
 // remote sets up a command that talks to a cluster. It does what local does, and adds the connection flags, such as
@@ -49,6 +60,9 @@ func remote(cmd *cobra.Command, run func(c *client, args []string) error) *cobra
 	flags.StringVar(&c.token, "token", "", "a bearer token, or @FILE to read one")
 	flags.StringVar(&c.caFile, "ca-file", "", "a PEM `FILE` of certificates to trust, in place of the system's")
 	flags.DurationVar(&c.timeout, "timeout", time.Minute, "how long to wait for each answer")
+	if slices.Contains(auditedVerbs, cmd.Name()) {
+		flags.StringVar(&c.reason, "reason", "", "why, for the audit")
+	}
 	return local(cmd, func(p *printer, args []string) error {
 		c.printer = p
 		c.ctx = cmd.Context()
@@ -98,7 +112,7 @@ func (c *client) connect() (err error) {
 		}
 	}
 	c.http = &http.Client{
-		Transport: bearer{transport, strings.TrimPrefix(strings.TrimSpace(c.token), "Bearer ")},
+		Transport: withHeaders{transport, strings.TrimPrefix(strings.TrimSpace(c.token), "Bearer "), c.reason},
 		Timeout:   c.timeout,
 		// A redirect would carry the token to another host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -124,17 +138,22 @@ func readValue(value string) (string, error) {
 	return strings.TrimRight(text, "\r\n"), nil
 }
 
-type bearer struct {
+// withHeaders sends the token and the reason with each request.
+type withHeaders struct {
 	*http.Transport
-	token string
+	token, reason string
 }
 
-func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	if b.token != "" {
-		request = request.Clone(request.Context())
-		request.Header.Set("Authorization", "Bearer "+b.token)
+func (h withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	if h.token != "" {
+		request.Header.Set("Authorization", "Bearer "+h.token)
 	}
-	return b.Transport.RoundTrip(request)
+	if h.reason != "" {
+		// The audit keeps only the beginning, and a header cannot be long.
+		request.Header.Set(auth.ReasonHeader, url.PathEscape(limit.Clip(h.reason, limit.NameBytes)))
+	}
+	return h.Transport.RoundTrip(request)
 }
 
 // explain turns the failure of a call into words that say what to do.
@@ -167,7 +186,7 @@ func (c *client) await(check func() (done bool, progress string, err error)) err
 		if done || err != nil {
 			return err
 		}
-		if progress != shown {
+		if progress != shown && progress != "" {
 			c.note("%s", progress)
 			shown = progress
 		}

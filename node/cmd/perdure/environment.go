@@ -26,6 +26,10 @@ var variableMayNotBeEmpty = []string{
 	"data-dir", "endpoint", "hub", "retention", "status", "task-hub",
 }
 
+const fromEnvironment = "from-environment"
+
+func isFromEnvironment(flag *pflag.Flag) bool { return flag.Annotations[fromEnvironment] != nil }
+
 // readEnvironment sets each flag that was not typed from its environment variable, and marks it as changed. It refuses an
 // empty value, unless the flag allows one.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
@@ -54,7 +58,7 @@ func readVariable(flags *pflag.FlagSet, name string) error {
 	if err := flags.Set(name, value); err != nil {
 		return fmt.Errorf("%s: %w", variable, err)
 	}
-	return nil
+	return flags.SetAnnotation(name, fromEnvironment, []string{variable})
 }
 
 // isEmpty reports whether a string or a list of strings is blank. Every other type of flag refuses an empty value when it

@@ -15,10 +15,14 @@ import (
 
 func init() {
 	register("instance", instanceStartCommand, instanceRaiseCommand, instanceRestartCommand, instancePurgeCommand,
-		steerCommand(adminv1.Steering_STEERING_SUSPEND, "suspend", "Hold an instance's events until it is resumed"),
-		steerCommand(adminv1.Steering_STEERING_RESUME, "resume", "Let a suspended instance go on"),
-		steerCommand(adminv1.Steering_STEERING_TERMINATE, "terminate", "End an instance at once, or drop the activities that a finished one left behind"),
-		steerCommand(adminv1.Steering_STEERING_REWIND, "rewind", "Run a failed instance again from what failed"))
+		steerCommand(adminv1.Steering_STEERING_SUSPEND, adminv1.JobAction_JOB_ACTION_SUSPEND,
+			"Hold an instance's events until it is resumed"),
+		steerCommand(adminv1.Steering_STEERING_RESUME, adminv1.JobAction_JOB_ACTION_RESUME,
+			"Let a suspended instance go on"),
+		steerCommand(adminv1.Steering_STEERING_TERMINATE, adminv1.JobAction_JOB_ACTION_TERMINATE,
+			"End an instance at once, or drop the activities that a finished one left behind"),
+		steerCommand(adminv1.Steering_STEERING_REWIND, adminv1.JobAction_JOB_ACTION_REWIND,
+			"Run a failed instance again from what failed"))
 }
 
 func instanceStartCommand() *cobra.Command {
@@ -92,22 +96,33 @@ func instanceRaiseCommand() *cobra.Command {
 	})
 }
 
-func steerCommand(steering adminv1.Steering, verb, short string) func() *cobra.Command {
+func steerCommand(steering adminv1.Steering, action adminv1.JobAction, short string) func() *cobra.Command {
 	return func() *cobra.Command {
-		cmd := &cobra.Command{Use: verb + " ID", Short: short, Example: "  perdure instance " + verb + ` order-17 --hub orders --reason "by request"`}
-		steer := &adminv1.SteerInstanceRequest{Steering: steering}
-		reason := cmd.Flags().String("reason", "", "why, for the history")
+		verb := enumName(steering, "STEERING_")
+		cmd := &cobra.Command{
+			Use: verb + " [ID]", Short: short,
+			Example: "  perdure instance " + verb + ` order-17 --hub orders --reason "by request"` + "\n  perdure instance " + verb + " --all --name ship --since 2h --hub orders",
+		}
+		steer, many := &adminv1.SteerInstanceRequest{Steering: steering}, addBulkFlags(cmd, action)
 		if steering == adminv1.Steering_STEERING_TERMINATE {
 			cmd.Flags().BoolVar(&steer.Recursive, "recursive", false, "end its sub-orchestrations too")
 		}
 		return inHub(completing(instanceIDs, cmd), func(c *client, args []string) error {
+			isBulk, err := many.isAsked(args)
+			if err != nil {
+				return err
+			}
+			if isBulk {
+				many.create.Recursive = steer.Recursive
+				return many.run(c)
+			}
 			steer.Hub = c.hub
 			steer.InstanceId = args[0]
-			if *reason != "" {
-				steer.Reason = reason
+			if c.reason != "" {
+				steer.Reason = &c.reason
 			}
-			if *reason != "" && steering == adminv1.Steering_STEERING_TERMINATE {
-				output, _ := json.Marshal(*reason) // It becomes the output, which SDKs read as JSON.
+			if c.reason != "" && steering == adminv1.Steering_STEERING_TERMINATE {
+				output, _ := json.Marshal(c.reason) // It becomes the output, which SDKs read as JSON.
 				steer.Reason = new(string(output))
 			}
 			steered, err := c.admin.SteerInstance(c.ctx, steer)
@@ -127,9 +142,21 @@ func steerCommand(steering adminv1.Steering, verb, short string) func() *cobra.C
 }
 
 func instanceRestartCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "restart ID", Short: "Start an instance afresh with its input, and print the id", Example: "  perdure instance restart order-17 --new-id"}
+	cmd := &cobra.Command{
+		Use: "restart [ID]", Short: "Start an instance afresh with its input, and print the id",
+		Example: "  perdure instance restart order-17 --new-id\n  perdure instance restart --all --status failed --name ship",
+	}
 	newID := cmd.Flags().Bool("new-id", false, "keep the old instance, and give the new one another id")
+	many := addBulkFlags(cmd, adminv1.JobAction_JOB_ACTION_RESTART)
 	return inHub(completing(instanceIDs, cmd), func(c *client, args []string) error {
+		isBulk, err := many.isAsked(args)
+		if err != nil {
+			return err
+		}
+		if isBulk {
+			many.create.NewId = *newID
+			return many.run(c)
+		}
 		restarted, err := c.admin.RestartInstance(c.ctx, &adminv1.RestartInstanceRequest{Hub: c.hub, InstanceId: args[0], NewId: *newID})
 		if err != nil {
 			return err
@@ -140,23 +167,32 @@ func instanceRestartCommand() *cobra.Command {
 
 func instancePurgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "purge [ID]", Short: "Delete one finished instance, or all that were created before a time",
-		Example: "  perdure instance purge order-17 --hub orders\n  perdure instance purge --before 7d --status completed --hub orders",
+		Use: "purge [ID]", Short: "Delete one finished instance, or many",
+		Example: "  perdure instance purge order-17 --hub orders\n  perdure instance purge --before 7d --status completed --hub orders\n" +
+			"  perdure instance purge --all --tag tenant=acme --hub orders",
 	}
-	purge := new(adminv1.PurgeInstancesRequest)
-	cmd.Flags().Var(timeFlag{value: &purge.CreatedTo}, "before", "all that were created up to this time, or this long ago")
-	cmd.Flags().Var(statusFlag{&purge.Statuses}, "status", "with --before: only these")
+	purge, many := new(adminv1.PurgeInstancesRequest), addBulkFlags(cmd, adminv1.JobAction_JOB_ACTION_PURGE)
 	cmd.Flags().BoolVar(&purge.Recursive, "recursive", false, "their sub-orchestrations too")
 	return inHub(completing(instanceIDs, cmd), func(c *client, args []string) error {
+		isBulk, err := many.isAsked(args, "before", "status")
+		if err != nil {
+			return err
+		}
+		if isBulk {
+			many.create.Recursive = purge.Recursive
+			return many.run(c)
+		}
+		purge.CreatedTo = many.filter.CreatedTo
+		purge.Statuses = many.filter.Statuses
 		if (len(args) == 0) == (purge.CreatedTo == nil) {
-			return misuse(cmd, errors.New("give either an id or --before"))
+			return misuse(cmd, errors.New("give one of an id, --before and --all"))
 		}
 		purge.Hub = c.hub
 		if len(args) > 0 {
 			purge.InstanceId = args[0]
 		}
 		total := new(adminv1.PurgeInstancesResponse)
-		err := c.await(func() (bool, string, error) {
+		err = c.await(func() (bool, string, error) {
 			batch, err := c.admin.PurgeInstances(c.ctx, purge)
 			total.Purged += batch.GetPurged()
 			total.Unfinished += batch.GetUnfinished()

@@ -45,22 +45,32 @@ func (p *printer) print(value any, forPeople func()) error {
 		forPeople()
 		return nil
 	}
+	return p.writeJSON(value, "  ")
+}
+
+// jsonLine writes value as one line of JSON.
+func (p *printer) jsonLine(value any) error { return p.writeJSON(value, "") }
+
+func encodeJSON(message proto.Message) (json.RawMessage, error) {
+	return protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+}
+
+func (p *printer) writeJSON(value any, indent string) (err error) {
 	if message, ok := value.(proto.Message); ok {
-		encoded, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+		value, err = encodeJSON(message)
 		if err != nil {
 			return err
 		}
-		value = json.RawMessage(encoded)
 	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
 	// JSON escapes only the first 32 control characters.
-	_, err := io.WriteString(p.out, escape(text.String(), "\n", func(r rune) string { return fmt.Sprintf(`\u%04x`, r) }))
+	_, err = io.WriteString(p.out, escape(text.String(), "\n", func(r rune) string { return fmt.Sprintf(`\u%04x`, r) }))
 	return err
 }
 

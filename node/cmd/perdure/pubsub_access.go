@@ -130,7 +130,7 @@ func pubSubTraceCommand() *cobra.Command {
 		dialer := ws.Dialer{Timeout: c.timeout, OnStatusError: func(_ int, _ []byte, response io.Reader) {
 			refusal = readRefusal(response)
 		}}
-		if transport, ok := c.http.Transport.(bearer); ok {
+		if transport, ok := c.http.Transport.(withHeaders); ok {
 			dialer.TLSConfig = transport.TLSClientConfig
 		}
 		conn, buffered, _, err := dialer.Dial(c.ctx, address)

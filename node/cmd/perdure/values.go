@@ -39,6 +39,17 @@ func showLimit(limit uint32) any {
 	return limit
 }
 
+// optionalFlag is a text that is nil until it is set, and may be empty.
+type optionalFlag struct{ value **string }
+
+func (optionalFlag) Type() string   { return "TEXT" }
+func (optionalFlag) String() string { return "" }
+
+func (f optionalFlag) Set(text string) error {
+	*f.value = &text
+	return nil
+}
+
 // timeoutFlag is a time limit, or "none".
 type timeoutFlag struct{ value **durationpb.Duration }
 

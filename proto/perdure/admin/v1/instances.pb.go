@@ -25,6 +25,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Grouping int32
+
+const (
+	Grouping_GROUPING_UNSPECIFIED Grouping = 0
+	Grouping_GROUPING_NAME        Grouping = 1
+	Grouping_GROUPING_STATUS      Grouping = 2
+	Grouping_GROUPING_VERSION     Grouping = 3
+	Grouping_GROUPING_ERROR_TYPE  Grouping = 4
+)
+
+// Enum value maps for Grouping.
+var (
+	Grouping_name = map[int32]string{
+		0: "GROUPING_UNSPECIFIED",
+		1: "GROUPING_NAME",
+		2: "GROUPING_STATUS",
+		3: "GROUPING_VERSION",
+		4: "GROUPING_ERROR_TYPE",
+	}
+	Grouping_value = map[string]int32{
+		"GROUPING_UNSPECIFIED": 0,
+		"GROUPING_NAME":        1,
+		"GROUPING_STATUS":      2,
+		"GROUPING_VERSION":     3,
+		"GROUPING_ERROR_TYPE":  4,
+	}
+)
+
+func (x Grouping) Enum() *Grouping {
+	p := new(Grouping)
+	*p = x
+	return p
+}
+
+func (x Grouping) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Grouping) Descriptor() protoreflect.EnumDescriptor {
+	return file_perdure_admin_v1_instances_proto_enumTypes[0].Descriptor()
+}
+
+func (Grouping) Type() protoreflect.EnumType {
+	return &file_perdure_admin_v1_instances_proto_enumTypes[0]
+}
+
+func (x Grouping) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Grouping.Descriptor instead.
+func (Grouping) EnumDescriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{0}
+}
+
 type Steering int32
 
 const (
@@ -64,11 +119,11 @@ func (x Steering) String() string {
 }
 
 func (Steering) Descriptor() protoreflect.EnumDescriptor {
-	return file_perdure_admin_v1_instances_proto_enumTypes[0].Descriptor()
+	return file_perdure_admin_v1_instances_proto_enumTypes[1].Descriptor()
 }
 
 func (Steering) Type() protoreflect.EnumType {
-	return &file_perdure_admin_v1_instances_proto_enumTypes[0]
+	return &file_perdure_admin_v1_instances_proto_enumTypes[1]
 }
 
 func (x Steering) Number() protoreflect.EnumNumber {
@@ -77,7 +132,7 @@ func (x Steering) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Steering.Descriptor instead.
 func (Steering) EnumDescriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{0}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{1}
 }
 
 // An instance must pass every filter that is set.
@@ -91,9 +146,16 @@ type ListInstancesRequest struct {
 	CreatedFrom *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_from,json=createdFrom,proto3" json:"created_from,omitempty"`
 	CreatedTo   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_to,json=createdTo,proto3" json:"created_to,omitempty"`
 	// An empty value matches any.
-	Tags          map[string]string `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	PageSize      uint32            `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string            `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Tags      map[string]string `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	PageSize  uint32            `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string            `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// These four are as in InstanceFilter.
+	Version      *string                `protobuf:"bytes,10,opt,name=version,proto3,oneof" json:"version,omitempty"`
+	ErrorType    string                 `protobuf:"bytes,11,opt,name=error_type,json=errorType,proto3" json:"error_type,omitempty"`
+	FinishedFrom *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=finished_from,json=finishedFrom,proto3" json:"finished_from,omitempty"`
+	FinishedTo   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=finished_to,json=finishedTo,proto3" json:"finished_to,omitempty"`
+	// Include inputs, outputs and custom statuses.
+	Payloads      bool `protobuf:"varint,14,opt,name=payloads,proto3" json:"payloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,9 +253,45 @@ func (x *ListInstancesRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListInstancesRequest) GetVersion() string {
+	if x != nil && x.Version != nil {
+		return *x.Version
+	}
+	return ""
+}
+
+func (x *ListInstancesRequest) GetErrorType() string {
+	if x != nil {
+		return x.ErrorType
+	}
+	return ""
+}
+
+func (x *ListInstancesRequest) GetFinishedFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FinishedFrom
+	}
+	return nil
+}
+
+func (x *ListInstancesRequest) GetFinishedTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FinishedTo
+	}
+	return nil
+}
+
+func (x *ListInstancesRequest) GetPayloads() bool {
+	if x != nil {
+		return x.Payloads
+	}
+	return false
+}
+
 type ListInstancesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The newest first, without payloads. A page may be short and still not be the last.
+	// The newest first or, with a bound on the time of finishing, the last to finish first.
+	// A page may be short, or empty, and still not be the last.
 	Instances     []*durabletask.OrchestrationState `protobuf:"bytes,1,rep,name=instances,proto3" json:"instances,omitempty"`
 	NextPageToken string                            `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -244,6 +342,257 @@ func (x *ListInstancesResponse) GetNextPageToken() string {
 	return ""
 }
 
+// An instance must pass every condition that is set. Both ends of a range count.
+type InstanceFilter struct {
+	state    protoimpl.MessageState            `protogen:"open.v1"`
+	Statuses []durabletask.OrchestrationStatus `protobuf:"varint,1,rep,packed,name=statuses,proto3,enum=OrchestrationStatus" json:"statuses,omitempty"`
+	// The name, the version and the error's type are compared in any letter case.
+	Name        string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	IdPrefix    string                 `protobuf:"bytes,3,opt,name=id_prefix,json=idPrefix,proto3" json:"id_prefix,omitempty"`
+	CreatedFrom *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_from,json=createdFrom,proto3" json:"created_from,omitempty"`
+	CreatedTo   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_to,json=createdTo,proto3" json:"created_to,omitempty"`
+	// An empty value matches any.
+	Tags map[string]string `protobuf:"bytes,6,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Empty: those that have none.
+	Version *string `protobuf:"bytes,7,opt,name=version,proto3,oneof" json:"version,omitempty"`
+	// That of the failure, or of one that caused it.
+	ErrorType     string                 `protobuf:"bytes,8,opt,name=error_type,json=errorType,proto3" json:"error_type,omitempty"`
+	FinishedFrom  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=finished_from,json=finishedFrom,proto3" json:"finished_from,omitempty"`
+	FinishedTo    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=finished_to,json=finishedTo,proto3" json:"finished_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InstanceFilter) Reset() {
+	*x = InstanceFilter{}
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InstanceFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InstanceFilter) ProtoMessage() {}
+
+func (x *InstanceFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InstanceFilter.ProtoReflect.Descriptor instead.
+func (*InstanceFilter) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *InstanceFilter) GetStatuses() []durabletask.OrchestrationStatus {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
+func (x *InstanceFilter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *InstanceFilter) GetIdPrefix() string {
+	if x != nil {
+		return x.IdPrefix
+	}
+	return ""
+}
+
+func (x *InstanceFilter) GetCreatedFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedFrom
+	}
+	return nil
+}
+
+func (x *InstanceFilter) GetCreatedTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedTo
+	}
+	return nil
+}
+
+func (x *InstanceFilter) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *InstanceFilter) GetVersion() string {
+	if x != nil && x.Version != nil {
+		return *x.Version
+	}
+	return ""
+}
+
+func (x *InstanceFilter) GetErrorType() string {
+	if x != nil {
+		return x.ErrorType
+	}
+	return ""
+}
+
+func (x *InstanceFilter) GetFinishedFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FinishedFrom
+	}
+	return nil
+}
+
+func (x *InstanceFilter) GetFinishedTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FinishedTo
+	}
+	return nil
+}
+
+type CountInstancesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hub           string                 `protobuf:"bytes,1,opt,name=hub,proto3" json:"hub,omitempty"`
+	Filter        *InstanceFilter        `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	By            []Grouping             `protobuf:"varint,3,rep,packed,name=by,proto3,enum=perdure.admin.v1.Grouping" json:"by,omitempty"`
+	PageToken     string                 `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountInstancesRequest) Reset() {
+	*x = CountInstancesRequest{}
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountInstancesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountInstancesRequest) ProtoMessage() {}
+
+func (x *CountInstancesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountInstancesRequest.ProtoReflect.Descriptor instead.
+func (*CountInstancesRequest) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CountInstancesRequest) GetHub() string {
+	if x != nil {
+		return x.Hub
+	}
+	return ""
+}
+
+func (x *CountInstancesRequest) GetFilter() *InstanceFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *CountInstancesRequest) GetBy() []Grouping {
+	if x != nil {
+		return x.By
+	}
+	return nil
+}
+
+func (x *CountInstancesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// A call counts for about two seconds. If it gives a token, go on with that and add the answers up.
+type CountInstancesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Count uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The largest first.
+	Groups        []*CountInstancesResponse_Group `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	NextPageToken string                          `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountInstancesResponse) Reset() {
+	*x = CountInstancesResponse{}
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountInstancesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountInstancesResponse) ProtoMessage() {}
+
+func (x *CountInstancesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountInstancesResponse.ProtoReflect.Descriptor instead.
+func (*CountInstancesResponse) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CountInstancesResponse) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *CountInstancesResponse) GetGroups() []*CountInstancesResponse_Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *CountInstancesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type GetInstanceRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hub           string                 `protobuf:"bytes,1,opt,name=hub,proto3" json:"hub,omitempty"`
@@ -254,7 +603,7 @@ type GetInstanceRequest struct {
 
 func (x *GetInstanceRequest) Reset() {
 	*x = GetInstanceRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[2]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -266,7 +615,7 @@ func (x *GetInstanceRequest) String() string {
 func (*GetInstanceRequest) ProtoMessage() {}
 
 func (x *GetInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[2]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -279,7 +628,7 @@ func (x *GetInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInstanceRequest.ProtoReflect.Descriptor instead.
 func (*GetInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{2}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetInstanceRequest) GetHub() string {
@@ -305,7 +654,7 @@ type GetInstanceResponse struct {
 
 func (x *GetInstanceResponse) Reset() {
 	*x = GetInstanceResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[3]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +666,7 @@ func (x *GetInstanceResponse) String() string {
 func (*GetInstanceResponse) ProtoMessage() {}
 
 func (x *GetInstanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[3]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +679,7 @@ func (x *GetInstanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInstanceResponse.ProtoReflect.Descriptor instead.
 func (*GetInstanceResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{3}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetInstanceResponse) GetInstance() *durabletask.OrchestrationState {
@@ -354,7 +703,7 @@ type GetHistoryRequest struct {
 
 func (x *GetHistoryRequest) Reset() {
 	*x = GetHistoryRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[4]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +715,7 @@ func (x *GetHistoryRequest) String() string {
 func (*GetHistoryRequest) ProtoMessage() {}
 
 func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[4]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +728,7 @@ func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
 func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{4}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetHistoryRequest) GetHub() string {
@@ -411,17 +760,19 @@ func (x *GetHistoryRequest) GetSkip() uint32 {
 }
 
 type GetHistoryResponse struct {
-	state         protoimpl.MessageState      `protogen:"open.v1"`
-	Events        []*durabletask.HistoryEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	ExecutionId   string                      `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
-	More          bool                        `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	state       protoimpl.MessageState      `protogen:"open.v1"`
+	Events      []*durabletask.HistoryEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	ExecutionId string                      `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	More        bool                        `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	// On the last page: the last 20 times that the instance was steered, oldest first.
+	Steered       []*AuditRecord `protobuf:"bytes,4,rep,name=steered,proto3" json:"steered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetHistoryResponse) Reset() {
 	*x = GetHistoryResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[5]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +784,7 @@ func (x *GetHistoryResponse) String() string {
 func (*GetHistoryResponse) ProtoMessage() {}
 
 func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[5]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +797,7 @@ func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
 func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{5}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetHistoryResponse) GetEvents() []*durabletask.HistoryEvent {
@@ -470,6 +821,13 @@ func (x *GetHistoryResponse) GetMore() bool {
 	return false
 }
 
+func (x *GetHistoryResponse) GetSteered() []*AuditRecord {
+	if x != nil {
+		return x.Steered
+	}
+	return nil
+}
+
 type StartInstanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Hub   string                 `protobuf:"bytes,1,opt,name=hub,proto3" json:"hub,omitempty"`
@@ -486,7 +844,7 @@ type StartInstanceRequest struct {
 
 func (x *StartInstanceRequest) Reset() {
 	*x = StartInstanceRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[6]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +856,7 @@ func (x *StartInstanceRequest) String() string {
 func (*StartInstanceRequest) ProtoMessage() {}
 
 func (x *StartInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[6]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +869,7 @@ func (x *StartInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartInstanceRequest.ProtoReflect.Descriptor instead.
 func (*StartInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{6}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StartInstanceRequest) GetHub() string {
@@ -572,7 +930,7 @@ type StartInstanceResponse struct {
 
 func (x *StartInstanceResponse) Reset() {
 	*x = StartInstanceResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[7]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +942,7 @@ func (x *StartInstanceResponse) String() string {
 func (*StartInstanceResponse) ProtoMessage() {}
 
 func (x *StartInstanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[7]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +955,7 @@ func (x *StartInstanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartInstanceResponse.ProtoReflect.Descriptor instead.
 func (*StartInstanceResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{7}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StartInstanceResponse) GetInstanceId() string {
@@ -619,7 +977,7 @@ type RaiseEventRequest struct {
 
 func (x *RaiseEventRequest) Reset() {
 	*x = RaiseEventRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[8]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +989,7 @@ func (x *RaiseEventRequest) String() string {
 func (*RaiseEventRequest) ProtoMessage() {}
 
 func (x *RaiseEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[8]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +1002,7 @@ func (x *RaiseEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseEventRequest.ProtoReflect.Descriptor instead.
 func (*RaiseEventRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{8}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RaiseEventRequest) GetHub() string {
@@ -683,7 +1041,7 @@ type RaiseEventResponse struct {
 
 func (x *RaiseEventResponse) Reset() {
 	*x = RaiseEventResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[9]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +1053,7 @@ func (x *RaiseEventResponse) String() string {
 func (*RaiseEventResponse) ProtoMessage() {}
 
 func (x *RaiseEventResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[9]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +1066,7 @@ func (x *RaiseEventResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseEventResponse.ProtoReflect.Descriptor instead.
 func (*RaiseEventResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{9}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{12}
 }
 
 type SteerInstanceRequest struct {
@@ -726,7 +1084,7 @@ type SteerInstanceRequest struct {
 
 func (x *SteerInstanceRequest) Reset() {
 	*x = SteerInstanceRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[10]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +1096,7 @@ func (x *SteerInstanceRequest) String() string {
 func (*SteerInstanceRequest) ProtoMessage() {}
 
 func (x *SteerInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[10]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +1109,7 @@ func (x *SteerInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerInstanceRequest.ProtoReflect.Descriptor instead.
 func (*SteerInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{10}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SteerInstanceRequest) GetHub() string {
@@ -799,7 +1157,7 @@ type SteerInstanceResponse struct {
 
 func (x *SteerInstanceResponse) Reset() {
 	*x = SteerInstanceResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[11]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +1169,7 @@ func (x *SteerInstanceResponse) String() string {
 func (*SteerInstanceResponse) ProtoMessage() {}
 
 func (x *SteerInstanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[11]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +1182,7 @@ func (x *SteerInstanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerInstanceResponse.ProtoReflect.Descriptor instead.
 func (*SteerInstanceResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{11}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SteerInstanceResponse) GetInstance() *durabletask.OrchestrationState {
@@ -845,7 +1203,7 @@ type RestartInstanceRequest struct {
 
 func (x *RestartInstanceRequest) Reset() {
 	*x = RestartInstanceRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[12]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +1215,7 @@ func (x *RestartInstanceRequest) String() string {
 func (*RestartInstanceRequest) ProtoMessage() {}
 
 func (x *RestartInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[12]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +1228,7 @@ func (x *RestartInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartInstanceRequest.ProtoReflect.Descriptor instead.
 func (*RestartInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{12}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RestartInstanceRequest) GetHub() string {
@@ -903,7 +1261,7 @@ type RestartInstanceResponse struct {
 
 func (x *RestartInstanceResponse) Reset() {
 	*x = RestartInstanceResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[13]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1273,7 @@ func (x *RestartInstanceResponse) String() string {
 func (*RestartInstanceResponse) ProtoMessage() {}
 
 func (x *RestartInstanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[13]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1286,7 @@ func (x *RestartInstanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartInstanceResponse.ProtoReflect.Descriptor instead.
 func (*RestartInstanceResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{13}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RestartInstanceResponse) GetInstanceId() string {
@@ -953,7 +1311,7 @@ type PurgeInstancesRequest struct {
 
 func (x *PurgeInstancesRequest) Reset() {
 	*x = PurgeInstancesRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[14]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1323,7 @@ func (x *PurgeInstancesRequest) String() string {
 func (*PurgeInstancesRequest) ProtoMessage() {}
 
 func (x *PurgeInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[14]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1336,7 @@ func (x *PurgeInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeInstancesRequest.ProtoReflect.Descriptor instead.
 func (*PurgeInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{14}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PurgeInstancesRequest) GetHub() string {
@@ -1029,7 +1387,7 @@ type PurgeInstancesResponse struct {
 
 func (x *PurgeInstancesResponse) Reset() {
 	*x = PurgeInstancesResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[15]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1399,7 @@ func (x *PurgeInstancesResponse) String() string {
 func (*PurgeInstancesResponse) ProtoMessage() {}
 
 func (x *PurgeInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[15]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1412,7 @@ func (x *PurgeInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeInstancesResponse.ProtoReflect.Descriptor instead.
 func (*PurgeInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{15}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PurgeInstancesResponse) GetPurged() uint32 {
@@ -1091,7 +1449,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[16]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1461,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[16]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1474,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{16}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListEntitiesRequest) GetHub() string {
@@ -1158,7 +1516,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[17]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1528,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[17]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1541,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{17}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*durabletask.EntityMetadata {
@@ -1210,7 +1568,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[18]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1580,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[18]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1593,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{18}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetEntityRequest) GetHub() string {
@@ -1261,7 +1619,7 @@ type GetEntityResponse struct {
 
 func (x *GetEntityResponse) Reset() {
 	*x = GetEntityResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[19]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1631,7 @@ func (x *GetEntityResponse) String() string {
 func (*GetEntityResponse) ProtoMessage() {}
 
 func (x *GetEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[19]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1644,7 @@ func (x *GetEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityResponse.ProtoReflect.Descriptor instead.
 func (*GetEntityResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{19}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetEntityResponse) GetEntity() *durabletask.EntityMetadata {
@@ -1308,7 +1666,7 @@ type SignalEntityRequest struct {
 
 func (x *SignalEntityRequest) Reset() {
 	*x = SignalEntityRequest{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[20]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1678,7 @@ func (x *SignalEntityRequest) String() string {
 func (*SignalEntityRequest) ProtoMessage() {}
 
 func (x *SignalEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[20]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1691,7 @@ func (x *SignalEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalEntityRequest.ProtoReflect.Descriptor instead.
 func (*SignalEntityRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{20}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SignalEntityRequest) GetHub() string {
@@ -1372,7 +1730,7 @@ type SignalEntityResponse struct {
 
 func (x *SignalEntityResponse) Reset() {
 	*x = SignalEntityResponse{}
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[21]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1742,7 @@ func (x *SignalEntityResponse) String() string {
 func (*SignalEntityResponse) ProtoMessage() {}
 
 func (x *SignalEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_admin_v1_instances_proto_msgTypes[21]
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,14 +1755,91 @@ func (x *SignalEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalEntityResponse.ProtoReflect.Descriptor instead.
 func (*SignalEntityResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{21}
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{24}
+}
+
+// Only what the request groups by is set.
+type CountInstancesResponse_Group struct {
+	state         protoimpl.MessageState           `protogen:"open.v1"`
+	Name          string                           `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Status        *durabletask.OrchestrationStatus `protobuf:"varint,2,opt,name=status,proto3,enum=OrchestrationStatus,oneof" json:"status,omitempty"`
+	Version       string                           `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	ErrorType     string                           `protobuf:"bytes,4,opt,name=error_type,json=errorType,proto3" json:"error_type,omitempty"`
+	Count         uint32                           `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountInstancesResponse_Group) Reset() {
+	*x = CountInstancesResponse_Group{}
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountInstancesResponse_Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountInstancesResponse_Group) ProtoMessage() {}
+
+func (x *CountInstancesResponse_Group) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_admin_v1_instances_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountInstancesResponse_Group.ProtoReflect.Descriptor instead.
+func (*CountInstancesResponse_Group) Descriptor() ([]byte, []int) {
+	return file_perdure_admin_v1_instances_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *CountInstancesResponse_Group) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CountInstancesResponse_Group) GetStatus() durabletask.OrchestrationStatus {
+	if x != nil && x.Status != nil {
+		return *x.Status
+	}
+	return durabletask.OrchestrationStatus(0)
+}
+
+func (x *CountInstancesResponse_Group) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *CountInstancesResponse_Group) GetErrorType() string {
+	if x != nil {
+		return x.ErrorType
+	}
+	return ""
+}
+
+func (x *CountInstancesResponse_Group) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
 }
 
 var File_perdure_admin_v1_instances_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\n" +
-	" perdure/admin/v1/instances.proto\x12\x10perdure.admin.v1\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x03\n" +
+	" perdure/admin/v1/instances.proto\x12\x10perdure.admin.v1\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cperdure/admin/v1/audit.proto\"\xa4\x05\n" +
 	"\x14ListInstancesRequest\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\tR\x03hub\x120\n" +
 	"\bstatuses\x18\x02 \x03(\x0e2\x14.OrchestrationStatusR\bstatuses\x12\x12\n" +
@@ -1416,13 +1851,61 @@ const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\x04tags\x18\a \x03(\v20.perdure.admin.v1.ListInstancesRequest.TagsEntryR\x04tags\x12\x1b\n" +
 	"\tpage_size\x18\b \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\t \x01(\tR\tpageToken\x1a7\n" +
+	"page_token\x18\t \x01(\tR\tpageToken\x12\x1d\n" +
+	"\aversion\x18\n" +
+	" \x01(\tH\x00R\aversion\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"error_type\x18\v \x01(\tR\terrorType\x12?\n" +
+	"\rfinished_from\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\ffinishedFrom\x12;\n" +
+	"\vfinished_to\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"finishedTo\x12\x1a\n" +
+	"\bpayloads\x18\x0e \x01(\bR\bpayloads\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"r\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
+	"\n" +
+	"\b_version\"r\n" +
 	"\x15ListInstancesResponse\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.OrchestrationStateR\tinstances\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"G\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xae\x04\n" +
+	"\x0eInstanceFilter\x120\n" +
+	"\bstatuses\x18\x01 \x03(\x0e2\x14.OrchestrationStatusR\bstatuses\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
+	"\tid_prefix\x18\x03 \x01(\tR\bidPrefix\x12=\n" +
+	"\fcreated_from\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vcreatedFrom\x129\n" +
+	"\n" +
+	"created_to\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedTo\x12>\n" +
+	"\x04tags\x18\x06 \x03(\v2*.perdure.admin.v1.InstanceFilter.TagsEntryR\x04tags\x12\x1d\n" +
+	"\aversion\x18\a \x01(\tH\x00R\aversion\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"error_type\x18\b \x01(\tR\terrorType\x12?\n" +
+	"\rfinished_from\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\ffinishedFrom\x12;\n" +
+	"\vfinished_to\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"finishedTo\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
+	"\n" +
+	"\b_version\"\xae\x01\n" +
+	"\x15CountInstancesRequest\x12\x10\n" +
+	"\x03hub\x18\x01 \x01(\tR\x03hub\x128\n" +
+	"\x06filter\x18\x02 \x01(\v2 .perdure.admin.v1.InstanceFilterR\x06filter\x12*\n" +
+	"\x02by\x18\x03 \x03(\x0e2\x1a.perdure.admin.v1.GroupingR\x02by\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"\xc9\x02\n" +
+	"\x16CountInstancesResponse\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12F\n" +
+	"\x06groups\x18\x02 \x03(\v2..perdure.admin.v1.CountInstancesResponse.GroupR\x06groups\x12&\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x1a\xa8\x01\n" +
+	"\x05Group\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
+	"\x06status\x18\x02 \x01(\x0e2\x14.OrchestrationStatusH\x00R\x06status\x88\x01\x01\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12\x1d\n" +
+	"\n" +
+	"error_type\x18\x04 \x01(\tR\terrorType\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\rR\x05countB\t\n" +
+	"\a_status\"G\n" +
 	"\x12GetInstanceRequest\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\tR\x03hub\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
@@ -1434,11 +1917,12 @@ const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
 	"instanceId\x12!\n" +
 	"\fexecution_id\x18\x03 \x01(\tR\vexecutionId\x12\x12\n" +
-	"\x04skip\x18\x04 \x01(\rR\x04skip\"r\n" +
+	"\x04skip\x18\x04 \x01(\rR\x04skip\"\xab\x01\n" +
 	"\x12GetHistoryResponse\x12%\n" +
 	"\x06events\x18\x01 \x03(\v2\r.HistoryEventR\x06events\x12!\n" +
 	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x12\x12\n" +
-	"\x04more\x18\x03 \x01(\bR\x04more\"\xe3\x02\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\x127\n" +
+	"\asteered\x18\x04 \x03(\v2\x1d.perdure.admin.v1.AuditRecordR\asteered\"\xe3\x02\n" +
 	"\x14StartInstanceRequest\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\tR\x03hub\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
@@ -1517,7 +2001,13 @@ const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\toperation\x18\x03 \x01(\tR\toperation\x12\x19\n" +
 	"\x05input\x18\x04 \x01(\tH\x00R\x05input\x88\x01\x01B\b\n" +
 	"\x06_input\"\x16\n" +
-	"\x14SignalEntityResponse*|\n" +
+	"\x14SignalEntityResponse*{\n" +
+	"\bGrouping\x12\x18\n" +
+	"\x14GROUPING_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rGROUPING_NAME\x10\x01\x12\x13\n" +
+	"\x0fGROUPING_STATUS\x10\x02\x12\x14\n" +
+	"\x10GROUPING_VERSION\x10\x03\x12\x17\n" +
+	"\x13GROUPING_ERROR_TYPE\x10\x04*|\n" +
 	"\bSteering\x12\x18\n" +
 	"\x14STEERING_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10STEERING_SUSPEND\x10\x01\x12\x13\n" +
@@ -1537,61 +2027,81 @@ func file_perdure_admin_v1_instances_proto_rawDescGZIP() []byte {
 	return file_perdure_admin_v1_instances_proto_rawDescData
 }
 
-var file_perdure_admin_v1_instances_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_perdure_admin_v1_instances_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_perdure_admin_v1_instances_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_perdure_admin_v1_instances_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_perdure_admin_v1_instances_proto_goTypes = []any{
-	(Steering)(0),                          // 0: perdure.admin.v1.Steering
-	(*ListInstancesRequest)(nil),           // 1: perdure.admin.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil),          // 2: perdure.admin.v1.ListInstancesResponse
-	(*GetInstanceRequest)(nil),             // 3: perdure.admin.v1.GetInstanceRequest
-	(*GetInstanceResponse)(nil),            // 4: perdure.admin.v1.GetInstanceResponse
-	(*GetHistoryRequest)(nil),              // 5: perdure.admin.v1.GetHistoryRequest
-	(*GetHistoryResponse)(nil),             // 6: perdure.admin.v1.GetHistoryResponse
-	(*StartInstanceRequest)(nil),           // 7: perdure.admin.v1.StartInstanceRequest
-	(*StartInstanceResponse)(nil),          // 8: perdure.admin.v1.StartInstanceResponse
-	(*RaiseEventRequest)(nil),              // 9: perdure.admin.v1.RaiseEventRequest
-	(*RaiseEventResponse)(nil),             // 10: perdure.admin.v1.RaiseEventResponse
-	(*SteerInstanceRequest)(nil),           // 11: perdure.admin.v1.SteerInstanceRequest
-	(*SteerInstanceResponse)(nil),          // 12: perdure.admin.v1.SteerInstanceResponse
-	(*RestartInstanceRequest)(nil),         // 13: perdure.admin.v1.RestartInstanceRequest
-	(*RestartInstanceResponse)(nil),        // 14: perdure.admin.v1.RestartInstanceResponse
-	(*PurgeInstancesRequest)(nil),          // 15: perdure.admin.v1.PurgeInstancesRequest
-	(*PurgeInstancesResponse)(nil),         // 16: perdure.admin.v1.PurgeInstancesResponse
-	(*ListEntitiesRequest)(nil),            // 17: perdure.admin.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),           // 18: perdure.admin.v1.ListEntitiesResponse
-	(*GetEntityRequest)(nil),               // 19: perdure.admin.v1.GetEntityRequest
-	(*GetEntityResponse)(nil),              // 20: perdure.admin.v1.GetEntityResponse
-	(*SignalEntityRequest)(nil),            // 21: perdure.admin.v1.SignalEntityRequest
-	(*SignalEntityResponse)(nil),           // 22: perdure.admin.v1.SignalEntityResponse
-	nil,                                    // 23: perdure.admin.v1.ListInstancesRequest.TagsEntry
-	nil,                                    // 24: perdure.admin.v1.StartInstanceRequest.TagsEntry
-	(durabletask.OrchestrationStatus)(0),   // 25: OrchestrationStatus
-	(*timestamppb.Timestamp)(nil),          // 26: google.protobuf.Timestamp
-	(*durabletask.OrchestrationState)(nil), // 27: OrchestrationState
-	(*durabletask.HistoryEvent)(nil),       // 28: HistoryEvent
-	(*durabletask.EntityMetadata)(nil),     // 29: EntityMetadata
+	(Grouping)(0),                          // 0: perdure.admin.v1.Grouping
+	(Steering)(0),                          // 1: perdure.admin.v1.Steering
+	(*ListInstancesRequest)(nil),           // 2: perdure.admin.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil),          // 3: perdure.admin.v1.ListInstancesResponse
+	(*InstanceFilter)(nil),                 // 4: perdure.admin.v1.InstanceFilter
+	(*CountInstancesRequest)(nil),          // 5: perdure.admin.v1.CountInstancesRequest
+	(*CountInstancesResponse)(nil),         // 6: perdure.admin.v1.CountInstancesResponse
+	(*GetInstanceRequest)(nil),             // 7: perdure.admin.v1.GetInstanceRequest
+	(*GetInstanceResponse)(nil),            // 8: perdure.admin.v1.GetInstanceResponse
+	(*GetHistoryRequest)(nil),              // 9: perdure.admin.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),             // 10: perdure.admin.v1.GetHistoryResponse
+	(*StartInstanceRequest)(nil),           // 11: perdure.admin.v1.StartInstanceRequest
+	(*StartInstanceResponse)(nil),          // 12: perdure.admin.v1.StartInstanceResponse
+	(*RaiseEventRequest)(nil),              // 13: perdure.admin.v1.RaiseEventRequest
+	(*RaiseEventResponse)(nil),             // 14: perdure.admin.v1.RaiseEventResponse
+	(*SteerInstanceRequest)(nil),           // 15: perdure.admin.v1.SteerInstanceRequest
+	(*SteerInstanceResponse)(nil),          // 16: perdure.admin.v1.SteerInstanceResponse
+	(*RestartInstanceRequest)(nil),         // 17: perdure.admin.v1.RestartInstanceRequest
+	(*RestartInstanceResponse)(nil),        // 18: perdure.admin.v1.RestartInstanceResponse
+	(*PurgeInstancesRequest)(nil),          // 19: perdure.admin.v1.PurgeInstancesRequest
+	(*PurgeInstancesResponse)(nil),         // 20: perdure.admin.v1.PurgeInstancesResponse
+	(*ListEntitiesRequest)(nil),            // 21: perdure.admin.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),           // 22: perdure.admin.v1.ListEntitiesResponse
+	(*GetEntityRequest)(nil),               // 23: perdure.admin.v1.GetEntityRequest
+	(*GetEntityResponse)(nil),              // 24: perdure.admin.v1.GetEntityResponse
+	(*SignalEntityRequest)(nil),            // 25: perdure.admin.v1.SignalEntityRequest
+	(*SignalEntityResponse)(nil),           // 26: perdure.admin.v1.SignalEntityResponse
+	nil,                                    // 27: perdure.admin.v1.ListInstancesRequest.TagsEntry
+	nil,                                    // 28: perdure.admin.v1.InstanceFilter.TagsEntry
+	(*CountInstancesResponse_Group)(nil),   // 29: perdure.admin.v1.CountInstancesResponse.Group
+	nil,                                    // 30: perdure.admin.v1.StartInstanceRequest.TagsEntry
+	(durabletask.OrchestrationStatus)(0),   // 31: OrchestrationStatus
+	(*timestamppb.Timestamp)(nil),          // 32: google.protobuf.Timestamp
+	(*durabletask.OrchestrationState)(nil), // 33: OrchestrationState
+	(*durabletask.HistoryEvent)(nil),       // 34: HistoryEvent
+	(*AuditRecord)(nil),                    // 35: perdure.admin.v1.AuditRecord
+	(*durabletask.EntityMetadata)(nil),     // 36: EntityMetadata
 }
 var file_perdure_admin_v1_instances_proto_depIdxs = []int32{
-	25, // 0: perdure.admin.v1.ListInstancesRequest.statuses:type_name -> OrchestrationStatus
-	26, // 1: perdure.admin.v1.ListInstancesRequest.created_from:type_name -> google.protobuf.Timestamp
-	26, // 2: perdure.admin.v1.ListInstancesRequest.created_to:type_name -> google.protobuf.Timestamp
-	23, // 3: perdure.admin.v1.ListInstancesRequest.tags:type_name -> perdure.admin.v1.ListInstancesRequest.TagsEntry
-	27, // 4: perdure.admin.v1.ListInstancesResponse.instances:type_name -> OrchestrationState
-	27, // 5: perdure.admin.v1.GetInstanceResponse.instance:type_name -> OrchestrationState
-	28, // 6: perdure.admin.v1.GetHistoryResponse.events:type_name -> HistoryEvent
-	24, // 7: perdure.admin.v1.StartInstanceRequest.tags:type_name -> perdure.admin.v1.StartInstanceRequest.TagsEntry
-	26, // 8: perdure.admin.v1.StartInstanceRequest.start_at:type_name -> google.protobuf.Timestamp
-	0,  // 9: perdure.admin.v1.SteerInstanceRequest.steering:type_name -> perdure.admin.v1.Steering
-	27, // 10: perdure.admin.v1.SteerInstanceResponse.instance:type_name -> OrchestrationState
-	26, // 11: perdure.admin.v1.PurgeInstancesRequest.created_to:type_name -> google.protobuf.Timestamp
-	25, // 12: perdure.admin.v1.PurgeInstancesRequest.statuses:type_name -> OrchestrationStatus
-	29, // 13: perdure.admin.v1.ListEntitiesResponse.entities:type_name -> EntityMetadata
-	29, // 14: perdure.admin.v1.GetEntityResponse.entity:type_name -> EntityMetadata
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	31, // 0: perdure.admin.v1.ListInstancesRequest.statuses:type_name -> OrchestrationStatus
+	32, // 1: perdure.admin.v1.ListInstancesRequest.created_from:type_name -> google.protobuf.Timestamp
+	32, // 2: perdure.admin.v1.ListInstancesRequest.created_to:type_name -> google.protobuf.Timestamp
+	27, // 3: perdure.admin.v1.ListInstancesRequest.tags:type_name -> perdure.admin.v1.ListInstancesRequest.TagsEntry
+	32, // 4: perdure.admin.v1.ListInstancesRequest.finished_from:type_name -> google.protobuf.Timestamp
+	32, // 5: perdure.admin.v1.ListInstancesRequest.finished_to:type_name -> google.protobuf.Timestamp
+	33, // 6: perdure.admin.v1.ListInstancesResponse.instances:type_name -> OrchestrationState
+	31, // 7: perdure.admin.v1.InstanceFilter.statuses:type_name -> OrchestrationStatus
+	32, // 8: perdure.admin.v1.InstanceFilter.created_from:type_name -> google.protobuf.Timestamp
+	32, // 9: perdure.admin.v1.InstanceFilter.created_to:type_name -> google.protobuf.Timestamp
+	28, // 10: perdure.admin.v1.InstanceFilter.tags:type_name -> perdure.admin.v1.InstanceFilter.TagsEntry
+	32, // 11: perdure.admin.v1.InstanceFilter.finished_from:type_name -> google.protobuf.Timestamp
+	32, // 12: perdure.admin.v1.InstanceFilter.finished_to:type_name -> google.protobuf.Timestamp
+	4,  // 13: perdure.admin.v1.CountInstancesRequest.filter:type_name -> perdure.admin.v1.InstanceFilter
+	0,  // 14: perdure.admin.v1.CountInstancesRequest.by:type_name -> perdure.admin.v1.Grouping
+	29, // 15: perdure.admin.v1.CountInstancesResponse.groups:type_name -> perdure.admin.v1.CountInstancesResponse.Group
+	33, // 16: perdure.admin.v1.GetInstanceResponse.instance:type_name -> OrchestrationState
+	34, // 17: perdure.admin.v1.GetHistoryResponse.events:type_name -> HistoryEvent
+	35, // 18: perdure.admin.v1.GetHistoryResponse.steered:type_name -> perdure.admin.v1.AuditRecord
+	30, // 19: perdure.admin.v1.StartInstanceRequest.tags:type_name -> perdure.admin.v1.StartInstanceRequest.TagsEntry
+	32, // 20: perdure.admin.v1.StartInstanceRequest.start_at:type_name -> google.protobuf.Timestamp
+	1,  // 21: perdure.admin.v1.SteerInstanceRequest.steering:type_name -> perdure.admin.v1.Steering
+	33, // 22: perdure.admin.v1.SteerInstanceResponse.instance:type_name -> OrchestrationState
+	32, // 23: perdure.admin.v1.PurgeInstancesRequest.created_to:type_name -> google.protobuf.Timestamp
+	31, // 24: perdure.admin.v1.PurgeInstancesRequest.statuses:type_name -> OrchestrationStatus
+	36, // 25: perdure.admin.v1.ListEntitiesResponse.entities:type_name -> EntityMetadata
+	36, // 26: perdure.admin.v1.GetEntityResponse.entity:type_name -> EntityMetadata
+	31, // 27: perdure.admin.v1.CountInstancesResponse.Group.status:type_name -> OrchestrationStatus
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_perdure_admin_v1_instances_proto_init() }
@@ -1599,17 +2109,21 @@ func file_perdure_admin_v1_instances_proto_init() {
 	if File_perdure_admin_v1_instances_proto != nil {
 		return
 	}
-	file_perdure_admin_v1_instances_proto_msgTypes[6].OneofWrappers = []any{}
-	file_perdure_admin_v1_instances_proto_msgTypes[8].OneofWrappers = []any{}
-	file_perdure_admin_v1_instances_proto_msgTypes[10].OneofWrappers = []any{}
-	file_perdure_admin_v1_instances_proto_msgTypes[20].OneofWrappers = []any{}
+	file_perdure_admin_v1_audit_proto_init()
+	file_perdure_admin_v1_instances_proto_msgTypes[0].OneofWrappers = []any{}
+	file_perdure_admin_v1_instances_proto_msgTypes[2].OneofWrappers = []any{}
+	file_perdure_admin_v1_instances_proto_msgTypes[9].OneofWrappers = []any{}
+	file_perdure_admin_v1_instances_proto_msgTypes[11].OneofWrappers = []any{}
+	file_perdure_admin_v1_instances_proto_msgTypes[13].OneofWrappers = []any{}
+	file_perdure_admin_v1_instances_proto_msgTypes[23].OneofWrappers = []any{}
+	file_perdure_admin_v1_instances_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_admin_v1_instances_proto_rawDesc), len(file_perdure_admin_v1_instances_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   24,
+			NumEnums:      2,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -26,7 +26,7 @@ var File_perdure_admin_v1_service_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1eperdure/admin/v1/explain.proto\x1a perdure/admin/v1/instances.proto\x1a perdure/admin/v1/resources.proto\x1a\x1dperdure/admin/v1/tokens.proto\x1a\x1eperdure/admin/v1/traffic.proto2\xd6\x1a\n" +
+	"\x1eperdure/admin/v1/service.proto\x12\x10perdure.admin.v1\x1a\x1fperdure/admin/v1/activity.proto\x1a\x1cperdure/admin/v1/audit.proto\x1a\x1eperdure/admin/v1/cluster.proto\x1a\x1cperdure/admin/v1/crons.proto\x1a\x1eperdure/admin/v1/explain.proto\x1a perdure/admin/v1/instances.proto\x1a\x1bperdure/admin/v1/jobs.proto\x1a perdure/admin/v1/resources.proto\x1a\x1dperdure/admin/v1/tokens.proto\x1a\x1eperdure/admin/v1/traffic.proto2\xc3#\n" +
 	"\fAdminService\x12T\n" +
 	"\tGetStatus\x12\".perdure.admin.v1.GetStatusRequest\x1a#.perdure.admin.v1.GetStatusResponse\x12W\n" +
 	"\n" +
@@ -56,7 +56,8 @@ const file_perdure_admin_v1_service_proto_rawDesc = "" +
 	"\tGetCaller\x12\".perdure.admin.v1.GetCallerRequest\x1a#.perdure.admin.v1.GetCallerResponse\x12Z\n" +
 	"\vRevokeToken\x12$.perdure.admin.v1.RevokeTokenRequest\x1a%.perdure.admin.v1.RevokeTokenResponse\x12f\n" +
 	"\x0fListRevocations\x12(.perdure.admin.v1.ListRevocationsRequest\x1a).perdure.admin.v1.ListRevocationsResponse\x12`\n" +
-	"\rListInstances\x12&.perdure.admin.v1.ListInstancesRequest\x1a'.perdure.admin.v1.ListInstancesResponse\x12Z\n" +
+	"\rListInstances\x12&.perdure.admin.v1.ListInstancesRequest\x1a'.perdure.admin.v1.ListInstancesResponse\x12c\n" +
+	"\x0eCountInstances\x12'.perdure.admin.v1.CountInstancesRequest\x1a(.perdure.admin.v1.CountInstancesResponse\x12Z\n" +
 	"\vGetInstance\x12$.perdure.admin.v1.GetInstanceRequest\x1a%.perdure.admin.v1.GetInstanceResponse\x12W\n" +
 	"\n" +
 	"GetHistory\x12#.perdure.admin.v1.GetHistoryRequest\x1a$.perdure.admin.v1.GetHistoryResponse\x12`\n" +
@@ -69,83 +70,123 @@ const file_perdure_admin_v1_service_proto_rawDesc = "" +
 	"\fListEntities\x12%.perdure.admin.v1.ListEntitiesRequest\x1a&.perdure.admin.v1.ListEntitiesResponse\x12T\n" +
 	"\tGetEntity\x12\".perdure.admin.v1.GetEntityRequest\x1a#.perdure.admin.v1.GetEntityResponse\x12]\n" +
 	"\fSignalEntity\x12%.perdure.admin.v1.SignalEntityRequest\x1a&.perdure.admin.v1.SignalEntityResponse\x12f\n" +
-	"\x0fExplainInstance\x12(.perdure.admin.v1.ExplainInstanceRequest\x1a).perdure.admin.v1.ExplainInstanceResponseB?Z=github.com/perdure-dev/perdure/proto/perdure/admin/v1;adminv1b\x06proto3"
+	"\x0fExplainInstance\x12(.perdure.admin.v1.ExplainInstanceRequest\x1a).perdure.admin.v1.ExplainInstanceResponse\x12T\n" +
+	"\tCreateJob\x12\".perdure.admin.v1.CreateJobRequest\x1a#.perdure.admin.v1.CreateJobResponse\x12W\n" +
+	"\n" +
+	"ConfirmJob\x12#.perdure.admin.v1.ConfirmJobRequest\x1a$.perdure.admin.v1.ConfirmJobResponse\x12T\n" +
+	"\tCancelJob\x12\".perdure.admin.v1.CancelJobRequest\x1a#.perdure.admin.v1.CancelJobResponse\x12K\n" +
+	"\x06GetJob\x12\x1f.perdure.admin.v1.GetJobRequest\x1a .perdure.admin.v1.GetJobResponse\x12Q\n" +
+	"\bListJobs\x12!.perdure.admin.v1.ListJobsRequest\x1a\".perdure.admin.v1.ListJobsResponse\x12N\n" +
+	"\aSetCron\x12 .perdure.admin.v1.SetCronRequest\x1a!.perdure.admin.v1.SetCronResponse\x12N\n" +
+	"\aRunCron\x12 .perdure.admin.v1.RunCronRequest\x1a!.perdure.admin.v1.RunCronResponse\x12W\n" +
+	"\n" +
+	"DeleteCron\x12#.perdure.admin.v1.DeleteCronRequest\x1a$.perdure.admin.v1.DeleteCronResponse\x12N\n" +
+	"\aGetCron\x12 .perdure.admin.v1.GetCronRequest\x1a!.perdure.admin.v1.GetCronResponse\x12T\n" +
+	"\tListCrons\x12\".perdure.admin.v1.ListCronsRequest\x1a#.perdure.admin.v1.ListCronsResponse\x12T\n" +
+	"\tListAudit\x12\".perdure.admin.v1.ListAuditRequest\x1a#.perdure.admin.v1.ListAuditResponse\x12l\n" +
+	"\x11SetAuditRetention\x12*.perdure.admin.v1.SetAuditRetentionRequest\x1a+.perdure.admin.v1.SetAuditRetentionResponseB?Z=github.com/perdure-dev/perdure/proto/perdure/admin/v1;adminv1b\x06proto3"
 
 var file_perdure_admin_v1_service_proto_goTypes = []any{
-	(*GetStatusRequest)(nil),        // 0: perdure.admin.v1.GetStatusRequest
-	(*RemoveNodeRequest)(nil),       // 1: perdure.admin.v1.RemoveNodeRequest
-	(*SplitShardRequest)(nil),       // 2: perdure.admin.v1.SplitShardRequest
-	(*BackupRequest)(nil),           // 3: perdure.admin.v1.BackupRequest
-	(*ConfirmBackupRequest)(nil),    // 4: perdure.admin.v1.ConfirmBackupRequest
-	(*ListSchedulersRequest)(nil),   // 5: perdure.admin.v1.ListSchedulersRequest
-	(*GetSchedulerRequest)(nil),     // 6: perdure.admin.v1.GetSchedulerRequest
-	(*SetSchedulerRequest)(nil),     // 7: perdure.admin.v1.SetSchedulerRequest
-	(*DeleteSchedulerRequest)(nil),  // 8: perdure.admin.v1.DeleteSchedulerRequest
-	(*ListHubsRequest)(nil),         // 9: perdure.admin.v1.ListHubsRequest
-	(*GetHubRequest)(nil),           // 10: perdure.admin.v1.GetHubRequest
-	(*CreateHubRequest)(nil),        // 11: perdure.admin.v1.CreateHubRequest
-	(*UpdateHubRequest)(nil),        // 12: perdure.admin.v1.UpdateHubRequest
-	(*DeleteHubRequest)(nil),        // 13: perdure.admin.v1.DeleteHubRequest
-	(*SetQueueRequest)(nil),         // 14: perdure.admin.v1.SetQueueRequest
-	(*DeleteQueueRequest)(nil),      // 15: perdure.admin.v1.DeleteQueueRequest
-	(*GetChangeRequest)(nil),        // 16: perdure.admin.v1.GetChangeRequest
-	(*GetBacklogRequest)(nil),       // 17: perdure.admin.v1.GetBacklogRequest
-	(*ListWorkersRequest)(nil),      // 18: perdure.admin.v1.ListWorkersRequest
-	(*GetQueueRatesRequest)(nil),    // 19: perdure.admin.v1.GetQueueRatesRequest
-	(*GetLoadRequest)(nil),          // 20: perdure.admin.v1.GetLoadRequest
-	(*GetTaskUsageRequest)(nil),     // 21: perdure.admin.v1.GetTaskUsageRequest
-	(*GetCallerRequest)(nil),        // 22: perdure.admin.v1.GetCallerRequest
-	(*RevokeTokenRequest)(nil),      // 23: perdure.admin.v1.RevokeTokenRequest
-	(*ListRevocationsRequest)(nil),  // 24: perdure.admin.v1.ListRevocationsRequest
-	(*ListInstancesRequest)(nil),    // 25: perdure.admin.v1.ListInstancesRequest
-	(*GetInstanceRequest)(nil),      // 26: perdure.admin.v1.GetInstanceRequest
-	(*GetHistoryRequest)(nil),       // 27: perdure.admin.v1.GetHistoryRequest
-	(*StartInstanceRequest)(nil),    // 28: perdure.admin.v1.StartInstanceRequest
-	(*RaiseEventRequest)(nil),       // 29: perdure.admin.v1.RaiseEventRequest
-	(*SteerInstanceRequest)(nil),    // 30: perdure.admin.v1.SteerInstanceRequest
-	(*RestartInstanceRequest)(nil),  // 31: perdure.admin.v1.RestartInstanceRequest
-	(*PurgeInstancesRequest)(nil),   // 32: perdure.admin.v1.PurgeInstancesRequest
-	(*ListEntitiesRequest)(nil),     // 33: perdure.admin.v1.ListEntitiesRequest
-	(*GetEntityRequest)(nil),        // 34: perdure.admin.v1.GetEntityRequest
-	(*SignalEntityRequest)(nil),     // 35: perdure.admin.v1.SignalEntityRequest
-	(*ExplainInstanceRequest)(nil),  // 36: perdure.admin.v1.ExplainInstanceRequest
-	(*GetStatusResponse)(nil),       // 37: perdure.admin.v1.GetStatusResponse
-	(*RemoveNodeResponse)(nil),      // 38: perdure.admin.v1.RemoveNodeResponse
-	(*SplitShardResponse)(nil),      // 39: perdure.admin.v1.SplitShardResponse
-	(*BackupResponse)(nil),          // 40: perdure.admin.v1.BackupResponse
-	(*ConfirmBackupResponse)(nil),   // 41: perdure.admin.v1.ConfirmBackupResponse
-	(*ListSchedulersResponse)(nil),  // 42: perdure.admin.v1.ListSchedulersResponse
-	(*GetSchedulerResponse)(nil),    // 43: perdure.admin.v1.GetSchedulerResponse
-	(*SetSchedulerResponse)(nil),    // 44: perdure.admin.v1.SetSchedulerResponse
-	(*DeleteSchedulerResponse)(nil), // 45: perdure.admin.v1.DeleteSchedulerResponse
-	(*ListHubsResponse)(nil),        // 46: perdure.admin.v1.ListHubsResponse
-	(*GetHubResponse)(nil),          // 47: perdure.admin.v1.GetHubResponse
-	(*CreateHubResponse)(nil),       // 48: perdure.admin.v1.CreateHubResponse
-	(*UpdateHubResponse)(nil),       // 49: perdure.admin.v1.UpdateHubResponse
-	(*DeleteHubResponse)(nil),       // 50: perdure.admin.v1.DeleteHubResponse
-	(*SetQueueResponse)(nil),        // 51: perdure.admin.v1.SetQueueResponse
-	(*DeleteQueueResponse)(nil),     // 52: perdure.admin.v1.DeleteQueueResponse
-	(*GetChangeResponse)(nil),       // 53: perdure.admin.v1.GetChangeResponse
-	(*GetBacklogResponse)(nil),      // 54: perdure.admin.v1.GetBacklogResponse
-	(*ListWorkersResponse)(nil),     // 55: perdure.admin.v1.ListWorkersResponse
-	(*GetQueueRatesResponse)(nil),   // 56: perdure.admin.v1.GetQueueRatesResponse
-	(*GetLoadResponse)(nil),         // 57: perdure.admin.v1.GetLoadResponse
-	(*GetTaskUsageResponse)(nil),    // 58: perdure.admin.v1.GetTaskUsageResponse
-	(*GetCallerResponse)(nil),       // 59: perdure.admin.v1.GetCallerResponse
-	(*RevokeTokenResponse)(nil),     // 60: perdure.admin.v1.RevokeTokenResponse
-	(*ListRevocationsResponse)(nil), // 61: perdure.admin.v1.ListRevocationsResponse
-	(*ListInstancesResponse)(nil),   // 62: perdure.admin.v1.ListInstancesResponse
-	(*GetInstanceResponse)(nil),     // 63: perdure.admin.v1.GetInstanceResponse
-	(*GetHistoryResponse)(nil),      // 64: perdure.admin.v1.GetHistoryResponse
-	(*StartInstanceResponse)(nil),   // 65: perdure.admin.v1.StartInstanceResponse
-	(*RaiseEventResponse)(nil),      // 66: perdure.admin.v1.RaiseEventResponse
-	(*SteerInstanceResponse)(nil),   // 67: perdure.admin.v1.SteerInstanceResponse
-	(*RestartInstanceResponse)(nil), // 68: perdure.admin.v1.RestartInstanceResponse
-	(*PurgeInstancesResponse)(nil),  // 69: perdure.admin.v1.PurgeInstancesResponse
-	(*ListEntitiesResponse)(nil),    // 70: perdure.admin.v1.ListEntitiesResponse
-	(*GetEntityResponse)(nil),       // 71: perdure.admin.v1.GetEntityResponse
-	(*SignalEntityResponse)(nil),    // 72: perdure.admin.v1.SignalEntityResponse
-	(*ExplainInstanceResponse)(nil), // 73: perdure.admin.v1.ExplainInstanceResponse
+	(*GetStatusRequest)(nil),          // 0: perdure.admin.v1.GetStatusRequest
+	(*RemoveNodeRequest)(nil),         // 1: perdure.admin.v1.RemoveNodeRequest
+	(*SplitShardRequest)(nil),         // 2: perdure.admin.v1.SplitShardRequest
+	(*BackupRequest)(nil),             // 3: perdure.admin.v1.BackupRequest
+	(*ConfirmBackupRequest)(nil),      // 4: perdure.admin.v1.ConfirmBackupRequest
+	(*ListSchedulersRequest)(nil),     // 5: perdure.admin.v1.ListSchedulersRequest
+	(*GetSchedulerRequest)(nil),       // 6: perdure.admin.v1.GetSchedulerRequest
+	(*SetSchedulerRequest)(nil),       // 7: perdure.admin.v1.SetSchedulerRequest
+	(*DeleteSchedulerRequest)(nil),    // 8: perdure.admin.v1.DeleteSchedulerRequest
+	(*ListHubsRequest)(nil),           // 9: perdure.admin.v1.ListHubsRequest
+	(*GetHubRequest)(nil),             // 10: perdure.admin.v1.GetHubRequest
+	(*CreateHubRequest)(nil),          // 11: perdure.admin.v1.CreateHubRequest
+	(*UpdateHubRequest)(nil),          // 12: perdure.admin.v1.UpdateHubRequest
+	(*DeleteHubRequest)(nil),          // 13: perdure.admin.v1.DeleteHubRequest
+	(*SetQueueRequest)(nil),           // 14: perdure.admin.v1.SetQueueRequest
+	(*DeleteQueueRequest)(nil),        // 15: perdure.admin.v1.DeleteQueueRequest
+	(*GetChangeRequest)(nil),          // 16: perdure.admin.v1.GetChangeRequest
+	(*GetBacklogRequest)(nil),         // 17: perdure.admin.v1.GetBacklogRequest
+	(*ListWorkersRequest)(nil),        // 18: perdure.admin.v1.ListWorkersRequest
+	(*GetQueueRatesRequest)(nil),      // 19: perdure.admin.v1.GetQueueRatesRequest
+	(*GetLoadRequest)(nil),            // 20: perdure.admin.v1.GetLoadRequest
+	(*GetTaskUsageRequest)(nil),       // 21: perdure.admin.v1.GetTaskUsageRequest
+	(*GetCallerRequest)(nil),          // 22: perdure.admin.v1.GetCallerRequest
+	(*RevokeTokenRequest)(nil),        // 23: perdure.admin.v1.RevokeTokenRequest
+	(*ListRevocationsRequest)(nil),    // 24: perdure.admin.v1.ListRevocationsRequest
+	(*ListInstancesRequest)(nil),      // 25: perdure.admin.v1.ListInstancesRequest
+	(*CountInstancesRequest)(nil),     // 26: perdure.admin.v1.CountInstancesRequest
+	(*GetInstanceRequest)(nil),        // 27: perdure.admin.v1.GetInstanceRequest
+	(*GetHistoryRequest)(nil),         // 28: perdure.admin.v1.GetHistoryRequest
+	(*StartInstanceRequest)(nil),      // 29: perdure.admin.v1.StartInstanceRequest
+	(*RaiseEventRequest)(nil),         // 30: perdure.admin.v1.RaiseEventRequest
+	(*SteerInstanceRequest)(nil),      // 31: perdure.admin.v1.SteerInstanceRequest
+	(*RestartInstanceRequest)(nil),    // 32: perdure.admin.v1.RestartInstanceRequest
+	(*PurgeInstancesRequest)(nil),     // 33: perdure.admin.v1.PurgeInstancesRequest
+	(*ListEntitiesRequest)(nil),       // 34: perdure.admin.v1.ListEntitiesRequest
+	(*GetEntityRequest)(nil),          // 35: perdure.admin.v1.GetEntityRequest
+	(*SignalEntityRequest)(nil),       // 36: perdure.admin.v1.SignalEntityRequest
+	(*ExplainInstanceRequest)(nil),    // 37: perdure.admin.v1.ExplainInstanceRequest
+	(*CreateJobRequest)(nil),          // 38: perdure.admin.v1.CreateJobRequest
+	(*ConfirmJobRequest)(nil),         // 39: perdure.admin.v1.ConfirmJobRequest
+	(*CancelJobRequest)(nil),          // 40: perdure.admin.v1.CancelJobRequest
+	(*GetJobRequest)(nil),             // 41: perdure.admin.v1.GetJobRequest
+	(*ListJobsRequest)(nil),           // 42: perdure.admin.v1.ListJobsRequest
+	(*SetCronRequest)(nil),            // 43: perdure.admin.v1.SetCronRequest
+	(*RunCronRequest)(nil),            // 44: perdure.admin.v1.RunCronRequest
+	(*DeleteCronRequest)(nil),         // 45: perdure.admin.v1.DeleteCronRequest
+	(*GetCronRequest)(nil),            // 46: perdure.admin.v1.GetCronRequest
+	(*ListCronsRequest)(nil),          // 47: perdure.admin.v1.ListCronsRequest
+	(*ListAuditRequest)(nil),          // 48: perdure.admin.v1.ListAuditRequest
+	(*SetAuditRetentionRequest)(nil),  // 49: perdure.admin.v1.SetAuditRetentionRequest
+	(*GetStatusResponse)(nil),         // 50: perdure.admin.v1.GetStatusResponse
+	(*RemoveNodeResponse)(nil),        // 51: perdure.admin.v1.RemoveNodeResponse
+	(*SplitShardResponse)(nil),        // 52: perdure.admin.v1.SplitShardResponse
+	(*BackupResponse)(nil),            // 53: perdure.admin.v1.BackupResponse
+	(*ConfirmBackupResponse)(nil),     // 54: perdure.admin.v1.ConfirmBackupResponse
+	(*ListSchedulersResponse)(nil),    // 55: perdure.admin.v1.ListSchedulersResponse
+	(*GetSchedulerResponse)(nil),      // 56: perdure.admin.v1.GetSchedulerResponse
+	(*SetSchedulerResponse)(nil),      // 57: perdure.admin.v1.SetSchedulerResponse
+	(*DeleteSchedulerResponse)(nil),   // 58: perdure.admin.v1.DeleteSchedulerResponse
+	(*ListHubsResponse)(nil),          // 59: perdure.admin.v1.ListHubsResponse
+	(*GetHubResponse)(nil),            // 60: perdure.admin.v1.GetHubResponse
+	(*CreateHubResponse)(nil),         // 61: perdure.admin.v1.CreateHubResponse
+	(*UpdateHubResponse)(nil),         // 62: perdure.admin.v1.UpdateHubResponse
+	(*DeleteHubResponse)(nil),         // 63: perdure.admin.v1.DeleteHubResponse
+	(*SetQueueResponse)(nil),          // 64: perdure.admin.v1.SetQueueResponse
+	(*DeleteQueueResponse)(nil),       // 65: perdure.admin.v1.DeleteQueueResponse
+	(*GetChangeResponse)(nil),         // 66: perdure.admin.v1.GetChangeResponse
+	(*GetBacklogResponse)(nil),        // 67: perdure.admin.v1.GetBacklogResponse
+	(*ListWorkersResponse)(nil),       // 68: perdure.admin.v1.ListWorkersResponse
+	(*GetQueueRatesResponse)(nil),     // 69: perdure.admin.v1.GetQueueRatesResponse
+	(*GetLoadResponse)(nil),           // 70: perdure.admin.v1.GetLoadResponse
+	(*GetTaskUsageResponse)(nil),      // 71: perdure.admin.v1.GetTaskUsageResponse
+	(*GetCallerResponse)(nil),         // 72: perdure.admin.v1.GetCallerResponse
+	(*RevokeTokenResponse)(nil),       // 73: perdure.admin.v1.RevokeTokenResponse
+	(*ListRevocationsResponse)(nil),   // 74: perdure.admin.v1.ListRevocationsResponse
+	(*ListInstancesResponse)(nil),     // 75: perdure.admin.v1.ListInstancesResponse
+	(*CountInstancesResponse)(nil),    // 76: perdure.admin.v1.CountInstancesResponse
+	(*GetInstanceResponse)(nil),       // 77: perdure.admin.v1.GetInstanceResponse
+	(*GetHistoryResponse)(nil),        // 78: perdure.admin.v1.GetHistoryResponse
+	(*StartInstanceResponse)(nil),     // 79: perdure.admin.v1.StartInstanceResponse
+	(*RaiseEventResponse)(nil),        // 80: perdure.admin.v1.RaiseEventResponse
+	(*SteerInstanceResponse)(nil),     // 81: perdure.admin.v1.SteerInstanceResponse
+	(*RestartInstanceResponse)(nil),   // 82: perdure.admin.v1.RestartInstanceResponse
+	(*PurgeInstancesResponse)(nil),    // 83: perdure.admin.v1.PurgeInstancesResponse
+	(*ListEntitiesResponse)(nil),      // 84: perdure.admin.v1.ListEntitiesResponse
+	(*GetEntityResponse)(nil),         // 85: perdure.admin.v1.GetEntityResponse
+	(*SignalEntityResponse)(nil),      // 86: perdure.admin.v1.SignalEntityResponse
+	(*ExplainInstanceResponse)(nil),   // 87: perdure.admin.v1.ExplainInstanceResponse
+	(*CreateJobResponse)(nil),         // 88: perdure.admin.v1.CreateJobResponse
+	(*ConfirmJobResponse)(nil),        // 89: perdure.admin.v1.ConfirmJobResponse
+	(*CancelJobResponse)(nil),         // 90: perdure.admin.v1.CancelJobResponse
+	(*GetJobResponse)(nil),            // 91: perdure.admin.v1.GetJobResponse
+	(*ListJobsResponse)(nil),          // 92: perdure.admin.v1.ListJobsResponse
+	(*SetCronResponse)(nil),           // 93: perdure.admin.v1.SetCronResponse
+	(*RunCronResponse)(nil),           // 94: perdure.admin.v1.RunCronResponse
+	(*DeleteCronResponse)(nil),        // 95: perdure.admin.v1.DeleteCronResponse
+	(*GetCronResponse)(nil),           // 96: perdure.admin.v1.GetCronResponse
+	(*ListCronsResponse)(nil),         // 97: perdure.admin.v1.ListCronsResponse
+	(*ListAuditResponse)(nil),         // 98: perdure.admin.v1.ListAuditResponse
+	(*SetAuditRetentionResponse)(nil), // 99: perdure.admin.v1.SetAuditRetentionResponse
 }
 var file_perdure_admin_v1_service_proto_depIdxs = []int32{
 	0,  // 0: perdure.admin.v1.AdminService.GetStatus:input_type -> perdure.admin.v1.GetStatusRequest
@@ -174,56 +215,82 @@ var file_perdure_admin_v1_service_proto_depIdxs = []int32{
 	23, // 23: perdure.admin.v1.AdminService.RevokeToken:input_type -> perdure.admin.v1.RevokeTokenRequest
 	24, // 24: perdure.admin.v1.AdminService.ListRevocations:input_type -> perdure.admin.v1.ListRevocationsRequest
 	25, // 25: perdure.admin.v1.AdminService.ListInstances:input_type -> perdure.admin.v1.ListInstancesRequest
-	26, // 26: perdure.admin.v1.AdminService.GetInstance:input_type -> perdure.admin.v1.GetInstanceRequest
-	27, // 27: perdure.admin.v1.AdminService.GetHistory:input_type -> perdure.admin.v1.GetHistoryRequest
-	28, // 28: perdure.admin.v1.AdminService.StartInstance:input_type -> perdure.admin.v1.StartInstanceRequest
-	29, // 29: perdure.admin.v1.AdminService.RaiseEvent:input_type -> perdure.admin.v1.RaiseEventRequest
-	30, // 30: perdure.admin.v1.AdminService.SteerInstance:input_type -> perdure.admin.v1.SteerInstanceRequest
-	31, // 31: perdure.admin.v1.AdminService.RestartInstance:input_type -> perdure.admin.v1.RestartInstanceRequest
-	32, // 32: perdure.admin.v1.AdminService.PurgeInstances:input_type -> perdure.admin.v1.PurgeInstancesRequest
-	33, // 33: perdure.admin.v1.AdminService.ListEntities:input_type -> perdure.admin.v1.ListEntitiesRequest
-	34, // 34: perdure.admin.v1.AdminService.GetEntity:input_type -> perdure.admin.v1.GetEntityRequest
-	35, // 35: perdure.admin.v1.AdminService.SignalEntity:input_type -> perdure.admin.v1.SignalEntityRequest
-	36, // 36: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
-	37, // 37: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
-	38, // 38: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
-	39, // 39: perdure.admin.v1.AdminService.SplitShard:output_type -> perdure.admin.v1.SplitShardResponse
-	40, // 40: perdure.admin.v1.AdminService.Backup:output_type -> perdure.admin.v1.BackupResponse
-	41, // 41: perdure.admin.v1.AdminService.ConfirmBackup:output_type -> perdure.admin.v1.ConfirmBackupResponse
-	42, // 42: perdure.admin.v1.AdminService.ListSchedulers:output_type -> perdure.admin.v1.ListSchedulersResponse
-	43, // 43: perdure.admin.v1.AdminService.GetScheduler:output_type -> perdure.admin.v1.GetSchedulerResponse
-	44, // 44: perdure.admin.v1.AdminService.SetScheduler:output_type -> perdure.admin.v1.SetSchedulerResponse
-	45, // 45: perdure.admin.v1.AdminService.DeleteScheduler:output_type -> perdure.admin.v1.DeleteSchedulerResponse
-	46, // 46: perdure.admin.v1.AdminService.ListHubs:output_type -> perdure.admin.v1.ListHubsResponse
-	47, // 47: perdure.admin.v1.AdminService.GetHub:output_type -> perdure.admin.v1.GetHubResponse
-	48, // 48: perdure.admin.v1.AdminService.CreateHub:output_type -> perdure.admin.v1.CreateHubResponse
-	49, // 49: perdure.admin.v1.AdminService.UpdateHub:output_type -> perdure.admin.v1.UpdateHubResponse
-	50, // 50: perdure.admin.v1.AdminService.DeleteHub:output_type -> perdure.admin.v1.DeleteHubResponse
-	51, // 51: perdure.admin.v1.AdminService.SetQueue:output_type -> perdure.admin.v1.SetQueueResponse
-	52, // 52: perdure.admin.v1.AdminService.DeleteQueue:output_type -> perdure.admin.v1.DeleteQueueResponse
-	53, // 53: perdure.admin.v1.AdminService.GetChange:output_type -> perdure.admin.v1.GetChangeResponse
-	54, // 54: perdure.admin.v1.AdminService.GetBacklog:output_type -> perdure.admin.v1.GetBacklogResponse
-	55, // 55: perdure.admin.v1.AdminService.ListWorkers:output_type -> perdure.admin.v1.ListWorkersResponse
-	56, // 56: perdure.admin.v1.AdminService.GetQueueRates:output_type -> perdure.admin.v1.GetQueueRatesResponse
-	57, // 57: perdure.admin.v1.AdminService.GetLoad:output_type -> perdure.admin.v1.GetLoadResponse
-	58, // 58: perdure.admin.v1.AdminService.GetTaskUsage:output_type -> perdure.admin.v1.GetTaskUsageResponse
-	59, // 59: perdure.admin.v1.AdminService.GetCaller:output_type -> perdure.admin.v1.GetCallerResponse
-	60, // 60: perdure.admin.v1.AdminService.RevokeToken:output_type -> perdure.admin.v1.RevokeTokenResponse
-	61, // 61: perdure.admin.v1.AdminService.ListRevocations:output_type -> perdure.admin.v1.ListRevocationsResponse
-	62, // 62: perdure.admin.v1.AdminService.ListInstances:output_type -> perdure.admin.v1.ListInstancesResponse
-	63, // 63: perdure.admin.v1.AdminService.GetInstance:output_type -> perdure.admin.v1.GetInstanceResponse
-	64, // 64: perdure.admin.v1.AdminService.GetHistory:output_type -> perdure.admin.v1.GetHistoryResponse
-	65, // 65: perdure.admin.v1.AdminService.StartInstance:output_type -> perdure.admin.v1.StartInstanceResponse
-	66, // 66: perdure.admin.v1.AdminService.RaiseEvent:output_type -> perdure.admin.v1.RaiseEventResponse
-	67, // 67: perdure.admin.v1.AdminService.SteerInstance:output_type -> perdure.admin.v1.SteerInstanceResponse
-	68, // 68: perdure.admin.v1.AdminService.RestartInstance:output_type -> perdure.admin.v1.RestartInstanceResponse
-	69, // 69: perdure.admin.v1.AdminService.PurgeInstances:output_type -> perdure.admin.v1.PurgeInstancesResponse
-	70, // 70: perdure.admin.v1.AdminService.ListEntities:output_type -> perdure.admin.v1.ListEntitiesResponse
-	71, // 71: perdure.admin.v1.AdminService.GetEntity:output_type -> perdure.admin.v1.GetEntityResponse
-	72, // 72: perdure.admin.v1.AdminService.SignalEntity:output_type -> perdure.admin.v1.SignalEntityResponse
-	73, // 73: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
-	37, // [37:74] is the sub-list for method output_type
-	0,  // [0:37] is the sub-list for method input_type
+	26, // 26: perdure.admin.v1.AdminService.CountInstances:input_type -> perdure.admin.v1.CountInstancesRequest
+	27, // 27: perdure.admin.v1.AdminService.GetInstance:input_type -> perdure.admin.v1.GetInstanceRequest
+	28, // 28: perdure.admin.v1.AdminService.GetHistory:input_type -> perdure.admin.v1.GetHistoryRequest
+	29, // 29: perdure.admin.v1.AdminService.StartInstance:input_type -> perdure.admin.v1.StartInstanceRequest
+	30, // 30: perdure.admin.v1.AdminService.RaiseEvent:input_type -> perdure.admin.v1.RaiseEventRequest
+	31, // 31: perdure.admin.v1.AdminService.SteerInstance:input_type -> perdure.admin.v1.SteerInstanceRequest
+	32, // 32: perdure.admin.v1.AdminService.RestartInstance:input_type -> perdure.admin.v1.RestartInstanceRequest
+	33, // 33: perdure.admin.v1.AdminService.PurgeInstances:input_type -> perdure.admin.v1.PurgeInstancesRequest
+	34, // 34: perdure.admin.v1.AdminService.ListEntities:input_type -> perdure.admin.v1.ListEntitiesRequest
+	35, // 35: perdure.admin.v1.AdminService.GetEntity:input_type -> perdure.admin.v1.GetEntityRequest
+	36, // 36: perdure.admin.v1.AdminService.SignalEntity:input_type -> perdure.admin.v1.SignalEntityRequest
+	37, // 37: perdure.admin.v1.AdminService.ExplainInstance:input_type -> perdure.admin.v1.ExplainInstanceRequest
+	38, // 38: perdure.admin.v1.AdminService.CreateJob:input_type -> perdure.admin.v1.CreateJobRequest
+	39, // 39: perdure.admin.v1.AdminService.ConfirmJob:input_type -> perdure.admin.v1.ConfirmJobRequest
+	40, // 40: perdure.admin.v1.AdminService.CancelJob:input_type -> perdure.admin.v1.CancelJobRequest
+	41, // 41: perdure.admin.v1.AdminService.GetJob:input_type -> perdure.admin.v1.GetJobRequest
+	42, // 42: perdure.admin.v1.AdminService.ListJobs:input_type -> perdure.admin.v1.ListJobsRequest
+	43, // 43: perdure.admin.v1.AdminService.SetCron:input_type -> perdure.admin.v1.SetCronRequest
+	44, // 44: perdure.admin.v1.AdminService.RunCron:input_type -> perdure.admin.v1.RunCronRequest
+	45, // 45: perdure.admin.v1.AdminService.DeleteCron:input_type -> perdure.admin.v1.DeleteCronRequest
+	46, // 46: perdure.admin.v1.AdminService.GetCron:input_type -> perdure.admin.v1.GetCronRequest
+	47, // 47: perdure.admin.v1.AdminService.ListCrons:input_type -> perdure.admin.v1.ListCronsRequest
+	48, // 48: perdure.admin.v1.AdminService.ListAudit:input_type -> perdure.admin.v1.ListAuditRequest
+	49, // 49: perdure.admin.v1.AdminService.SetAuditRetention:input_type -> perdure.admin.v1.SetAuditRetentionRequest
+	50, // 50: perdure.admin.v1.AdminService.GetStatus:output_type -> perdure.admin.v1.GetStatusResponse
+	51, // 51: perdure.admin.v1.AdminService.RemoveNode:output_type -> perdure.admin.v1.RemoveNodeResponse
+	52, // 52: perdure.admin.v1.AdminService.SplitShard:output_type -> perdure.admin.v1.SplitShardResponse
+	53, // 53: perdure.admin.v1.AdminService.Backup:output_type -> perdure.admin.v1.BackupResponse
+	54, // 54: perdure.admin.v1.AdminService.ConfirmBackup:output_type -> perdure.admin.v1.ConfirmBackupResponse
+	55, // 55: perdure.admin.v1.AdminService.ListSchedulers:output_type -> perdure.admin.v1.ListSchedulersResponse
+	56, // 56: perdure.admin.v1.AdminService.GetScheduler:output_type -> perdure.admin.v1.GetSchedulerResponse
+	57, // 57: perdure.admin.v1.AdminService.SetScheduler:output_type -> perdure.admin.v1.SetSchedulerResponse
+	58, // 58: perdure.admin.v1.AdminService.DeleteScheduler:output_type -> perdure.admin.v1.DeleteSchedulerResponse
+	59, // 59: perdure.admin.v1.AdminService.ListHubs:output_type -> perdure.admin.v1.ListHubsResponse
+	60, // 60: perdure.admin.v1.AdminService.GetHub:output_type -> perdure.admin.v1.GetHubResponse
+	61, // 61: perdure.admin.v1.AdminService.CreateHub:output_type -> perdure.admin.v1.CreateHubResponse
+	62, // 62: perdure.admin.v1.AdminService.UpdateHub:output_type -> perdure.admin.v1.UpdateHubResponse
+	63, // 63: perdure.admin.v1.AdminService.DeleteHub:output_type -> perdure.admin.v1.DeleteHubResponse
+	64, // 64: perdure.admin.v1.AdminService.SetQueue:output_type -> perdure.admin.v1.SetQueueResponse
+	65, // 65: perdure.admin.v1.AdminService.DeleteQueue:output_type -> perdure.admin.v1.DeleteQueueResponse
+	66, // 66: perdure.admin.v1.AdminService.GetChange:output_type -> perdure.admin.v1.GetChangeResponse
+	67, // 67: perdure.admin.v1.AdminService.GetBacklog:output_type -> perdure.admin.v1.GetBacklogResponse
+	68, // 68: perdure.admin.v1.AdminService.ListWorkers:output_type -> perdure.admin.v1.ListWorkersResponse
+	69, // 69: perdure.admin.v1.AdminService.GetQueueRates:output_type -> perdure.admin.v1.GetQueueRatesResponse
+	70, // 70: perdure.admin.v1.AdminService.GetLoad:output_type -> perdure.admin.v1.GetLoadResponse
+	71, // 71: perdure.admin.v1.AdminService.GetTaskUsage:output_type -> perdure.admin.v1.GetTaskUsageResponse
+	72, // 72: perdure.admin.v1.AdminService.GetCaller:output_type -> perdure.admin.v1.GetCallerResponse
+	73, // 73: perdure.admin.v1.AdminService.RevokeToken:output_type -> perdure.admin.v1.RevokeTokenResponse
+	74, // 74: perdure.admin.v1.AdminService.ListRevocations:output_type -> perdure.admin.v1.ListRevocationsResponse
+	75, // 75: perdure.admin.v1.AdminService.ListInstances:output_type -> perdure.admin.v1.ListInstancesResponse
+	76, // 76: perdure.admin.v1.AdminService.CountInstances:output_type -> perdure.admin.v1.CountInstancesResponse
+	77, // 77: perdure.admin.v1.AdminService.GetInstance:output_type -> perdure.admin.v1.GetInstanceResponse
+	78, // 78: perdure.admin.v1.AdminService.GetHistory:output_type -> perdure.admin.v1.GetHistoryResponse
+	79, // 79: perdure.admin.v1.AdminService.StartInstance:output_type -> perdure.admin.v1.StartInstanceResponse
+	80, // 80: perdure.admin.v1.AdminService.RaiseEvent:output_type -> perdure.admin.v1.RaiseEventResponse
+	81, // 81: perdure.admin.v1.AdminService.SteerInstance:output_type -> perdure.admin.v1.SteerInstanceResponse
+	82, // 82: perdure.admin.v1.AdminService.RestartInstance:output_type -> perdure.admin.v1.RestartInstanceResponse
+	83, // 83: perdure.admin.v1.AdminService.PurgeInstances:output_type -> perdure.admin.v1.PurgeInstancesResponse
+	84, // 84: perdure.admin.v1.AdminService.ListEntities:output_type -> perdure.admin.v1.ListEntitiesResponse
+	85, // 85: perdure.admin.v1.AdminService.GetEntity:output_type -> perdure.admin.v1.GetEntityResponse
+	86, // 86: perdure.admin.v1.AdminService.SignalEntity:output_type -> perdure.admin.v1.SignalEntityResponse
+	87, // 87: perdure.admin.v1.AdminService.ExplainInstance:output_type -> perdure.admin.v1.ExplainInstanceResponse
+	88, // 88: perdure.admin.v1.AdminService.CreateJob:output_type -> perdure.admin.v1.CreateJobResponse
+	89, // 89: perdure.admin.v1.AdminService.ConfirmJob:output_type -> perdure.admin.v1.ConfirmJobResponse
+	90, // 90: perdure.admin.v1.AdminService.CancelJob:output_type -> perdure.admin.v1.CancelJobResponse
+	91, // 91: perdure.admin.v1.AdminService.GetJob:output_type -> perdure.admin.v1.GetJobResponse
+	92, // 92: perdure.admin.v1.AdminService.ListJobs:output_type -> perdure.admin.v1.ListJobsResponse
+	93, // 93: perdure.admin.v1.AdminService.SetCron:output_type -> perdure.admin.v1.SetCronResponse
+	94, // 94: perdure.admin.v1.AdminService.RunCron:output_type -> perdure.admin.v1.RunCronResponse
+	95, // 95: perdure.admin.v1.AdminService.DeleteCron:output_type -> perdure.admin.v1.DeleteCronResponse
+	96, // 96: perdure.admin.v1.AdminService.GetCron:output_type -> perdure.admin.v1.GetCronResponse
+	97, // 97: perdure.admin.v1.AdminService.ListCrons:output_type -> perdure.admin.v1.ListCronsResponse
+	98, // 98: perdure.admin.v1.AdminService.ListAudit:output_type -> perdure.admin.v1.ListAuditResponse
+	99, // 99: perdure.admin.v1.AdminService.SetAuditRetention:output_type -> perdure.admin.v1.SetAuditRetentionResponse
+	50, // [50:100] is the sub-list for method output_type
+	0,  // [0:50] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -235,9 +302,12 @@ func file_perdure_admin_v1_service_proto_init() {
 		return
 	}
 	file_perdure_admin_v1_activity_proto_init()
+	file_perdure_admin_v1_audit_proto_init()
 	file_perdure_admin_v1_cluster_proto_init()
+	file_perdure_admin_v1_crons_proto_init()
 	file_perdure_admin_v1_explain_proto_init()
 	file_perdure_admin_v1_instances_proto_init()
+	file_perdure_admin_v1_jobs_proto_init()
 	file_perdure_admin_v1_resources_proto_init()
 	file_perdure_admin_v1_tokens_proto_init()
 	file_perdure_admin_v1_traffic_proto_init()

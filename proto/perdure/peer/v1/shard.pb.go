@@ -87,6 +87,8 @@ const (
 	Order_ORDER_NEWEST      Order = 3
 	// Entities, by id.
 	Order_ORDER_ENTITIES Order = 4
+	// From level 2: the last to finish first.
+	Order_ORDER_LAST_COMPLETED Order = 5
 )
 
 // Enum value maps for Order.
@@ -97,13 +99,15 @@ var (
 		2: "ORDER_COMPLETED",
 		3: "ORDER_NEWEST",
 		4: "ORDER_ENTITIES",
+		5: "ORDER_LAST_COMPLETED",
 	}
 	Order_value = map[string]int32{
-		"ORDER_UNSPECIFIED": 0,
-		"ORDER_CREATED":     1,
-		"ORDER_COMPLETED":   2,
-		"ORDER_NEWEST":      3,
-		"ORDER_ENTITIES":    4,
+		"ORDER_UNSPECIFIED":    0,
+		"ORDER_CREATED":        1,
+		"ORDER_COMPLETED":      2,
+		"ORDER_NEWEST":         3,
+		"ORDER_ENTITIES":       4,
+		"ORDER_LAST_COMPLETED": 5,
 	}
 )
 
@@ -134,6 +138,59 @@ func (Order) EnumDescriptor() ([]byte, []int) {
 	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{1}
 }
 
+// How much a row of an instance must say. It may say more.
+type Detail int32
+
+const (
+	// All but the payloads.
+	Detail_DETAIL_UNSPECIFIED Detail = 0
+	// The name and the status.
+	Detail_DETAIL_NAME Detail = 1
+	// Those, and the ids, the version, the creation time and the error's type.
+	Detail_DETAIL_BRIEF Detail = 2
+)
+
+// Enum value maps for Detail.
+var (
+	Detail_name = map[int32]string{
+		0: "DETAIL_UNSPECIFIED",
+		1: "DETAIL_NAME",
+		2: "DETAIL_BRIEF",
+	}
+	Detail_value = map[string]int32{
+		"DETAIL_UNSPECIFIED": 0,
+		"DETAIL_NAME":        1,
+		"DETAIL_BRIEF":       2,
+	}
+)
+
+func (x Detail) Enum() *Detail {
+	p := new(Detail)
+	*p = x
+	return p
+}
+
+func (x Detail) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Detail) Descriptor() protoreflect.EnumDescriptor {
+	return file_perdure_peer_v1_shard_proto_enumTypes[2].Descriptor()
+}
+
+func (Detail) Type() protoreflect.EnumType {
+	return &file_perdure_peer_v1_shard_proto_enumTypes[2]
+}
+
+func (x Detail) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Detail.Descriptor instead.
+func (Detail) EnumDescriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{2}
+}
+
 type ShardRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Shard uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
@@ -156,9 +213,14 @@ type ShardRequest struct {
 	//	*ShardRequest_ReadChildren
 	//	*ShardRequest_CheckRewind
 	//	*ShardRequest_CheckChildRewind
+	//	*ShardRequest_ReadAudit
 	Op isShardRequest_Op `protobuf_oneof:"op"`
 	// Beside a tell that starts or restarts an instance.
-	StartTerms    *StartTerms `protobuf:"bytes,20,opt,name=start_terms,json=startTerms,proto3" json:"start_terms,omitempty"`
+	StartTerms *StartTerms `protobuf:"bytes,20,opt,name=start_terms,json=startTerms,proto3" json:"start_terms,omitempty"`
+	// From level 2, beside a tell or a purge that the audit records.
+	By *v1.Attribution `protobuf:"bytes,21,opt,name=by,proto3" json:"by,omitempty"`
+	// From level 2, beside a request of a bulk job.
+	Guard         *Guard `protobuf:"bytes,22,opt,name=guard,proto3" json:"guard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -336,9 +398,32 @@ func (x *ShardRequest) GetCheckChildRewind() *durabletask.ParentInstanceInfo {
 	return nil
 }
 
+func (x *ShardRequest) GetReadAudit() *AuditQuery {
+	if x != nil {
+		if x, ok := x.Op.(*ShardRequest_ReadAudit); ok {
+			return x.ReadAudit
+		}
+	}
+	return nil
+}
+
 func (x *ShardRequest) GetStartTerms() *StartTerms {
 	if x != nil {
 		return x.StartTerms
+	}
+	return nil
+}
+
+func (x *ShardRequest) GetBy() *v1.Attribution {
+	if x != nil {
+		return x.By
+	}
+	return nil
+}
+
+func (x *ShardRequest) GetGuard() *Guard {
+	if x != nil {
+		return x.Guard
 	}
 	return nil
 }
@@ -396,6 +481,11 @@ type ShardRequest_CheckChildRewind struct {
 	CheckChildRewind *durabletask.ParentInstanceInfo `protobuf:"bytes,16,opt,name=check_child_rewind,json=checkChildRewind,proto3,oneof"`
 }
 
+type ShardRequest_ReadAudit struct {
+	// It names no hub.
+	ReadAudit *AuditQuery `protobuf:"bytes,17,opt,name=read_audit,json=readAudit,proto3,oneof"`
+}
+
 func (*ShardRequest_Tell) isShardRequest_Op() {}
 
 func (*ShardRequest_Get) isShardRequest_Op() {}
@@ -420,6 +510,165 @@ func (*ShardRequest_CheckRewind) isShardRequest_Op() {}
 
 func (*ShardRequest_CheckChildRewind) isShardRequest_Op() {}
 
+func (*ShardRequest_ReadAudit) isShardRequest_Op() {}
+
+// The request is refused as NotFound unless the id has the instance that a job listed, and that still passes the filter.
+// If the job has steered it already, the answer is "unchanged".
+type Guard struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Created int64                  `protobuf:"varint,1,opt,name=created,proto3" json:"created,omitempty"`
+	// Empty: any execution of that instance.
+	ExecutionId   string             `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	Filter        *v1.InstanceFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Guard) Reset() {
+	*x = Guard{}
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Guard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Guard) ProtoMessage() {}
+
+func (x *Guard) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Guard.ProtoReflect.Descriptor instead.
+func (*Guard) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Guard) GetCreated() int64 {
+	if x != nil {
+		return x.Created
+	}
+	return 0
+}
+
+func (x *Guard) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+func (x *Guard) GetFilter() *v1.InstanceFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+// Reads records, the newest first. Each condition that is set must hold.
+type AuditQuery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hub's path, in any letter case.
+	Hub           string `protobuf:"bytes,1,opt,name=hub,proto3" json:"hub,omitempty"`
+	InstanceId    string `protobuf:"bytes,2,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	Subject       string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	From          *int64 `protobuf:"varint,4,opt,name=from,proto3,oneof" json:"from,omitempty"`
+	To            *int64 `protobuf:"varint,5,opt,name=to,proto3,oneof" json:"to,omitempty"`
+	After         []byte `protobuf:"bytes,6,opt,name=after,proto3" json:"after,omitempty"`
+	Limit         uint32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditQuery) Reset() {
+	*x = AuditQuery{}
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditQuery) ProtoMessage() {}
+
+func (x *AuditQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditQuery.ProtoReflect.Descriptor instead.
+func (*AuditQuery) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *AuditQuery) GetHub() string {
+	if x != nil {
+		return x.Hub
+	}
+	return ""
+}
+
+func (x *AuditQuery) GetInstanceId() string {
+	if x != nil {
+		return x.InstanceId
+	}
+	return ""
+}
+
+func (x *AuditQuery) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *AuditQuery) GetFrom() int64 {
+	if x != nil && x.From != nil {
+		return *x.From
+	}
+	return 0
+}
+
+func (x *AuditQuery) GetTo() int64 {
+	if x != nil && x.To != nil {
+		return *x.To
+	}
+	return 0
+}
+
+func (x *AuditQuery) GetAfter() []byte {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *AuditQuery) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
 type StartTerms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A digest of what the client sent.
@@ -427,14 +676,16 @@ type StartTerms struct {
 	// The client may have sent it before. If a recent start had the same digest, this is that one.
 	Resent bool `protobuf:"varint,2,opt,name=resent,proto3" json:"resent,omitempty"`
 	// Answer only if that creates nothing. Otherwise say at once that it would.
-	Probe         bool `protobuf:"varint,3,opt,name=probe,proto3" json:"probe,omitempty"`
+	Probe bool `protobuf:"varint,3,opt,name=probe,proto3" json:"probe,omitempty"`
+	// For a restart under a new id: the old one.
+	RestartOf     string `protobuf:"bytes,4,opt,name=restart_of,json=restartOf,proto3" json:"restart_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartTerms) Reset() {
 	*x = StartTerms{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[1]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +697,7 @@ func (x *StartTerms) String() string {
 func (*StartTerms) ProtoMessage() {}
 
 func (x *StartTerms) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[1]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +710,7 @@ func (x *StartTerms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartTerms.ProtoReflect.Descriptor instead.
 func (*StartTerms) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{1}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StartTerms) GetDigest() []byte {
@@ -483,6 +734,13 @@ func (x *StartTerms) GetProbe() bool {
 	return false
 }
 
+func (x *StartTerms) GetRestartOf() string {
+	if x != nil {
+		return x.RestartOf
+	}
+	return ""
+}
+
 // Lists the children of a finished or purged instance.
 type ReadChildren struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -497,7 +755,7 @@ type ReadChildren struct {
 
 func (x *ReadChildren) Reset() {
 	*x = ReadChildren{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[2]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +767,7 @@ func (x *ReadChildren) String() string {
 func (*ReadChildren) ProtoMessage() {}
 
 func (x *ReadChildren) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[2]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +780,7 @@ func (x *ReadChildren) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChildren.ProtoReflect.Descriptor instead.
 func (*ReadChildren) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{2}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReadChildren) GetOwner() string {
@@ -554,7 +812,7 @@ type DiskRequest struct {
 
 func (x *DiskRequest) Reset() {
 	*x = DiskRequest{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[3]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +824,7 @@ func (x *DiskRequest) String() string {
 func (*DiskRequest) ProtoMessage() {}
 
 func (x *DiskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[3]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +837,7 @@ func (x *DiskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiskRequest.ProtoReflect.Descriptor instead.
 func (*DiskRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{3}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{5}
 }
 
 type DiskResponse struct {
@@ -592,7 +850,7 @@ type DiskResponse struct {
 
 func (x *DiskResponse) Reset() {
 	*x = DiskResponse{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[4]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +862,7 @@ func (x *DiskResponse) String() string {
 func (*DiskResponse) ProtoMessage() {}
 
 func (x *DiskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[4]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +875,7 @@ func (x *DiskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiskResponse.ProtoReflect.Descriptor instead.
 func (*DiskResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{4}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DiskResponse) GetLow() bool {
@@ -641,7 +899,7 @@ type ShardResponse struct {
 	CatalogRevision uint64 `protobuf:"varint,8,opt,name=catalog_revision,json=catalogRevision,proto3" json:"catalog_revision,omitempty"`
 	// For a survey: every child that the shard has from before feature level 2 is linked to its parent.
 	ChildrenLinked bool `protobuf:"varint,9,opt,name=children_linked,json=childrenLinked,proto3" json:"children_linked,omitempty"`
-	// For a start: whether it created nothing, and the id that it created earlier if it was a resend.
+	// For a start: whether it created nothing, and the id that it created earlier if it was a resend. See also Guard.
 	InstanceId string `protobuf:"bytes,10,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
 	Unchanged  bool   `protobuf:"varint,11,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	// For a probe.
@@ -668,14 +926,16 @@ type ShardResponse struct {
 	MovedTo    uint32 `protobuf:"varint,23,opt,name=moved_to,json=movedTo,proto3" json:"moved_to,omitempty"`
 	SwitchedTo uint32 `protobuf:"varint,24,opt,name=switched_to,json=switchedTo,proto3" json:"switched_to,omitempty"`
 	// Other hubs have lately used the shard too.
-	Shared        bool `protobuf:"varint,25,opt,name=shared,proto3" json:"shared,omitempty"`
+	Shared bool `protobuf:"varint,25,opt,name=shared,proto3" json:"shared,omitempty"`
+	// For a get that asks for it.
+	Steered       []*v1.AuditRecord `protobuf:"bytes,26,rep,name=steered,proto3" json:"steered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ShardResponse) Reset() {
 	*x = ShardResponse{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +947,7 @@ func (x *ShardResponse) String() string {
 func (*ShardResponse) ProtoMessage() {}
 
 func (x *ShardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +960,7 @@ func (x *ShardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardResponse.ProtoReflect.Descriptor instead.
 func (*ShardResponse) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{5}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ShardResponse) GetInstance() *durabletask.OrchestrationState {
@@ -878,6 +1138,13 @@ func (x *ShardResponse) GetShared() bool {
 	return false
 }
 
+func (x *ShardResponse) GetSteered() []*v1.AuditRecord {
+	if x != nil {
+		return x.Steered
+	}
+	return nil
+}
+
 type Redirect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Shard uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
@@ -889,7 +1156,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[6]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +1168,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[6]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +1181,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{6}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Redirect) GetShard() uint32 {
@@ -935,13 +1202,14 @@ type Get struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Payloads      bool                   `protobuf:"varint,1,opt,name=payloads,proto3" json:"payloads,omitempty"`
 	Until         Until                  `protobuf:"varint,2,opt,name=until,proto3,enum=perdure.peer.v1.Until" json:"until,omitempty"`
+	Steered       bool                   `protobuf:"varint,3,opt,name=steered,proto3" json:"steered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Get) Reset() {
 	*x = Get{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[7]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1221,7 @@ func (x *Get) String() string {
 func (*Get) ProtoMessage() {}
 
 func (x *Get) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[7]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1234,7 @@ func (x *Get) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Get.ProtoReflect.Descriptor instead.
 func (*Get) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{7}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Get) GetPayloads() bool {
@@ -981,6 +1249,13 @@ func (x *Get) GetUntil() Until {
 		return x.Until
 	}
 	return Until_UNTIL_UNSPECIFIED
+}
+
+func (x *Get) GetSteered() bool {
+	if x != nil {
+		return x.Steered
+	}
+	return false
 }
 
 // A worker's answer to a work item.
@@ -1003,7 +1278,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[8]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1290,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[8]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1303,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{8}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Result) GetToken() *Token {
@@ -1139,7 +1414,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[9]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1426,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[9]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1439,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{9}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Token) GetShard() uint32 {
@@ -1255,7 +1530,7 @@ type Purge struct {
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[10]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1542,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[10]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1555,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{10}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Purge) GetTargets() []*Purge_Target {
@@ -1316,13 +1591,18 @@ type Scan struct {
 	Tags map[string]string `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// For the new shard of a split: it must have received all up to this position.
 	ArrivedThrough []byte `protobuf:"bytes,12,opt,name=arrived_through,json=arrivedThrough,proto3" json:"arrived_through,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// From level 2: an instance must pass this too.
+	Filter *v1.InstanceFilter `protobuf:"bytes,13,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The caller understands a row that has only a position, so the shard may stop short of a page.
+	Resumable     bool   `protobuf:"varint,14,opt,name=resumable,proto3" json:"resumable,omitempty"`
+	Detail        Detail `protobuf:"varint,15,opt,name=detail,proto3,enum=perdure.peer.v1.Detail" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[11]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1614,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[11]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1627,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{11}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Scan) GetOrder() Order {
@@ -1434,6 +1714,28 @@ func (x *Scan) GetArrivedThrough() []byte {
 	return nil
 }
 
+func (x *Scan) GetFilter() *v1.InstanceFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *Scan) GetResumable() bool {
+	if x != nil {
+		return x.Resumable
+	}
+	return false
+}
+
+func (x *Scan) GetDetail() Detail {
+	if x != nil {
+		return x.Detail
+	}
+	return Detail_DETAIL_UNSPECIFIED
+}
+
+// One that has nothing but a position says how far the shard has looked.
 type Row struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Sorts the rows of all shards into one order.
@@ -1441,14 +1743,15 @@ type Row struct {
 	Instance *durabletask.OrchestrationState `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
 	Entity   *durabletask.EntityMetadata     `protobuf:"bytes,3,opt,name=entity,proto3" json:"entity,omitempty"`
 	// The shard has rows after this, its last.
-	More          bool `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
+	More          bool            `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
+	Audit         *v1.AuditRecord `protobuf:"bytes,5,opt,name=audit,proto3" json:"audit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Row) Reset() {
 	*x = Row{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[12]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1763,7 @@ func (x *Row) String() string {
 func (*Row) ProtoMessage() {}
 
 func (x *Row) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[12]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1776,7 @@ func (x *Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Row.ProtoReflect.Descriptor instead.
 func (*Row) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{12}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Row) GetPosition() []byte {
@@ -1504,6 +1807,13 @@ func (x *Row) GetMore() bool {
 	return false
 }
 
+func (x *Row) GetAudit() *v1.AuditRecord {
+	if x != nil {
+		return x.Audit
+	}
+	return nil
+}
+
 type ReadHistory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty: the current one.
@@ -1517,7 +1827,7 @@ type ReadHistory struct {
 
 func (x *ReadHistory) Reset() {
 	*x = ReadHistory{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[13]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +1839,7 @@ func (x *ReadHistory) String() string {
 func (*ReadHistory) ProtoMessage() {}
 
 func (x *ReadHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[13]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +1852,7 @@ func (x *ReadHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadHistory.ProtoReflect.Descriptor instead.
 func (*ReadHistory) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{13}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReadHistory) GetExecutionId() string {
@@ -1579,7 +1889,7 @@ type HistoryPage struct {
 
 func (x *HistoryPage) Reset() {
 	*x = HistoryPage{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[14]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1901,7 @@ func (x *HistoryPage) String() string {
 func (*HistoryPage) ProtoMessage() {}
 
 func (x *HistoryPage) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[14]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1914,7 @@ func (x *HistoryPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryPage.ProtoReflect.Descriptor instead.
 func (*HistoryPage) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{14}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HistoryPage) GetExecutionId() string {
@@ -1641,7 +1951,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1653,7 +1963,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[15]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1666,7 +1976,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{15}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Delivery) GetFromShard() uint32 {
@@ -1703,7 +2013,7 @@ type Purge_Target struct {
 
 func (x *Purge_Target) Reset() {
 	*x = Purge_Target{}
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +2025,7 @@ func (x *Purge_Target) String() string {
 func (*Purge_Target) ProtoMessage() {}
 
 func (x *Purge_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_shard_proto_msgTypes[16]
+	mi := &file_perdure_peer_v1_shard_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +2038,7 @@ func (x *Purge_Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge_Target.ProtoReflect.Descriptor instead.
 func (*Purge_Target) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{10, 0}
+	return file_perdure_peer_v1_shard_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Purge_Target) GetId() string {
@@ -1756,7 +2066,7 @@ var File_perdure_peer_v1_shard_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\n" +
-	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1dperdure/peer/v1/inspect.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xc3\x06\n" +
+	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1dperdure/peer/v1/inspect.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1cperdure/store/v1/audit.proto\x1a\x1dperdure/store/v1/filter.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xde\a\n" +
 	"\fShardRequest\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x10\n" +
 	"\x03hub\x18\x02 \x01(\x04R\x03hub\x12\x0e\n" +
@@ -1776,21 +2086,43 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\rread_children\x18\x0e \x01(\v2\x1d.perdure.peer.v1.ReadChildrenH\x00R\freadChildren\x12=\n" +
 	"\fcheck_rewind\x18\x0f \x01(\v2\x18.perdure.store.v1.RewindH\x00R\vcheckRewind\x12C\n" +
 	"\x12check_child_rewind\x18\x10 \x01(\v2\x13.ParentInstanceInfoH\x00R\x10checkChildRewind\x12<\n" +
+	"\n" +
+	"read_audit\x18\x11 \x01(\v2\x1b.perdure.peer.v1.AuditQueryH\x00R\treadAudit\x12<\n" +
 	"\vstart_terms\x18\x14 \x01(\v2\x1b.perdure.peer.v1.StartTermsR\n" +
-	"startTermsB\x04\n" +
-	"\x02op\"R\n" +
+	"startTerms\x12-\n" +
+	"\x02by\x18\x15 \x01(\v2\x1d.perdure.store.v1.AttributionR\x02by\x12,\n" +
+	"\x05guard\x18\x16 \x01(\v2\x16.perdure.peer.v1.GuardR\x05guardB\x04\n" +
+	"\x02op\"~\n" +
+	"\x05Guard\x12\x18\n" +
+	"\acreated\x18\x01 \x01(\x03R\acreated\x12!\n" +
+	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x128\n" +
+	"\x06filter\x18\x03 \x01(\v2 .perdure.store.v1.InstanceFilterR\x06filter\"\xc3\x01\n" +
+	"\n" +
+	"AuditQuery\x12\x10\n" +
+	"\x03hub\x18\x01 \x01(\tR\x03hub\x12\x1f\n" +
+	"\vinstance_id\x18\x02 \x01(\tR\n" +
+	"instanceId\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12\x17\n" +
+	"\x04from\x18\x04 \x01(\x03H\x00R\x04from\x88\x01\x01\x12\x13\n" +
+	"\x02to\x18\x05 \x01(\x03H\x01R\x02to\x88\x01\x01\x12\x14\n" +
+	"\x05after\x18\x06 \x01(\fR\x05after\x12\x14\n" +
+	"\x05limit\x18\a \x01(\rR\x05limitB\a\n" +
+	"\x05_fromB\x05\n" +
+	"\x03_to\"q\n" +
 	"\n" +
 	"StartTerms\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x12\x16\n" +
 	"\x06resent\x18\x02 \x01(\bR\x06resent\x12\x14\n" +
-	"\x05probe\x18\x03 \x01(\bR\x05probe\"u\n" +
+	"\x05probe\x18\x03 \x01(\bR\x05probe\x12\x1d\n" +
+	"\n" +
+	"restart_of\x18\x04 \x01(\tR\trestartOf\"u\n" +
 	"\fReadChildren\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12!\n" +
 	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x12,\n" +
 	"\x05after\x18\x03 \x01(\v2\x16.perdure.store.v1.LinkR\x05after\"\r\n" +
 	"\vDiskRequest\" \n" +
 	"\fDiskResponse\x12\x10\n" +
-	"\x03low\x18\x01 \x01(\bR\x03low\"\xe6\a\n" +
+	"\x03low\x18\x01 \x01(\bR\x03low\"\x9f\b\n" +
 	"\rShardResponse\x12/\n" +
 	"\binstance\x18\x01 \x01(\v2\x13.OrchestrationStateR\binstance\x12'\n" +
 	"\x06entity\x18\x02 \x01(\v2\x0f.EntityMetadataR\x06entity\x12\x14\n" +
@@ -1826,13 +2158,15 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\bmoved_to\x18\x17 \x01(\rR\amovedTo\x12\x1f\n" +
 	"\vswitched_to\x18\x18 \x01(\rR\n" +
 	"switchedTo\x12\x16\n" +
-	"\x06shared\x18\x19 \x01(\bR\x06shared\"N\n" +
+	"\x06shared\x18\x19 \x01(\bR\x06shared\x127\n" +
+	"\asteered\x18\x1a \x03(\v2\x1d.perdure.store.v1.AuditRecordR\asteered\"N\n" +
 	"\bRedirect\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12,\n" +
-	"\x05token\x18\x02 \x01(\v2\x16.perdure.peer.v1.TokenR\x05token\"O\n" +
+	"\x05token\x18\x02 \x01(\v2\x16.perdure.peer.v1.TokenR\x05token\"i\n" +
 	"\x03Get\x12\x1a\n" +
 	"\bpayloads\x18\x01 \x01(\bR\bpayloads\x12,\n" +
-	"\x05until\x18\x02 \x01(\x0e2\x16.perdure.peer.v1.UntilR\x05until\"\x89\x02\n" +
+	"\x05until\x18\x02 \x01(\x0e2\x16.perdure.peer.v1.UntilR\x05until\x12\x18\n" +
+	"\asteered\x18\x03 \x01(\bR\asteered\"\x89\x02\n" +
 	"\x06Result\x12,\n" +
 	"\x05token\x18\x01 \x01(\v2\x16.perdure.peer.v1.TokenR\x05token\x12+\n" +
 	"\x04turn\x18\x02 \x01(\v2\x15.OrchestratorResponseH\x00R\x04turn\x12/\n" +
@@ -1860,7 +2194,7 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\x06Target\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x12\x12\n" +
-	"\x04link\x18\x03 \x01(\tR\x04link\"\xd2\x03\n" +
+	"\x04link\x18\x03 \x01(\tR\x04link\"\xdb\x04\n" +
 	"\x04Scan\x12,\n" +
 	"\x05order\x18\x01 \x01(\x0e2\x16.perdure.peer.v1.OrderR\x05order\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
@@ -1874,17 +2208,21 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\x05limit\x18\n" +
 	" \x01(\rR\x05limit\x123\n" +
 	"\x04tags\x18\v \x03(\v2\x1f.perdure.peer.v1.Scan.TagsEntryR\x04tags\x12'\n" +
-	"\x0farrived_through\x18\f \x01(\fR\x0earrivedThrough\x1a7\n" +
+	"\x0farrived_through\x18\f \x01(\fR\x0earrivedThrough\x128\n" +
+	"\x06filter\x18\r \x01(\v2 .perdure.store.v1.InstanceFilterR\x06filter\x12\x1c\n" +
+	"\tresumable\x18\x0e \x01(\bR\tresumable\x12/\n" +
+	"\x06detail\x18\x0f \x01(\x0e2\x17.perdure.peer.v1.DetailR\x06detail\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05_fromB\x05\n" +
-	"\x03_to\"\x8f\x01\n" +
+	"\x03_to\"\xc4\x01\n" +
 	"\x03Row\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\fR\bposition\x12/\n" +
 	"\binstance\x18\x02 \x01(\v2\x13.OrchestrationStateR\binstance\x12'\n" +
 	"\x06entity\x18\x03 \x01(\v2\x0f.EntityMetadataR\x06entity\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more\"e\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\x123\n" +
+	"\x05audit\x18\x05 \x01(\v2\x1d.perdure.store.v1.AuditRecordR\x05audit\"e\n" +
 	"\vReadHistory\x12!\n" +
 	"\fexecution_id\x18\x01 \x01(\tR\vexecutionId\x12\x1b\n" +
 	"\tfrom_part\x18\x02 \x01(\rR\bfromPart\x12\x16\n" +
@@ -1902,13 +2240,18 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\x11UNTIL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rUNTIL_STARTED\x10\x01\x12\x12\n" +
 	"\x0eUNTIL_FINISHED\x10\x02\x12\x11\n" +
-	"\rUNTIL_REWOUND\x10\x03*l\n" +
+	"\rUNTIL_REWOUND\x10\x03*\x86\x01\n" +
 	"\x05Order\x12\x15\n" +
 	"\x11ORDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rORDER_CREATED\x10\x01\x12\x13\n" +
 	"\x0fORDER_COMPLETED\x10\x02\x12\x10\n" +
 	"\fORDER_NEWEST\x10\x03\x12\x12\n" +
-	"\x0eORDER_ENTITIES\x10\x04B=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
+	"\x0eORDER_ENTITIES\x10\x04\x12\x18\n" +
+	"\x14ORDER_LAST_COMPLETED\x10\x05*C\n" +
+	"\x06Detail\x12\x16\n" +
+	"\x12DETAIL_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vDETAIL_NAME\x10\x01\x12\x10\n" +
+	"\fDETAIL_BRIEF\x10\x02B=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_perdure_peer_v1_shard_proto_rawDescOnce sync.Once
@@ -1922,90 +2265,104 @@ func file_perdure_peer_v1_shard_proto_rawDescGZIP() []byte {
 	return file_perdure_peer_v1_shard_proto_rawDescData
 }
 
-var file_perdure_peer_v1_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_perdure_peer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_perdure_peer_v1_shard_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_perdure_peer_v1_shard_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_perdure_peer_v1_shard_proto_goTypes = []any{
 	(Until)(0),                               // 0: perdure.peer.v1.Until
 	(Order)(0),                               // 1: perdure.peer.v1.Order
-	(*ShardRequest)(nil),                     // 2: perdure.peer.v1.ShardRequest
-	(*StartTerms)(nil),                       // 3: perdure.peer.v1.StartTerms
-	(*ReadChildren)(nil),                     // 4: perdure.peer.v1.ReadChildren
-	(*DiskRequest)(nil),                      // 5: perdure.peer.v1.DiskRequest
-	(*DiskResponse)(nil),                     // 6: perdure.peer.v1.DiskResponse
-	(*ShardResponse)(nil),                    // 7: perdure.peer.v1.ShardResponse
-	(*Redirect)(nil),                         // 8: perdure.peer.v1.Redirect
-	(*Get)(nil),                              // 9: perdure.peer.v1.Get
-	(*Result)(nil),                           // 10: perdure.peer.v1.Result
-	(*Token)(nil),                            // 11: perdure.peer.v1.Token
-	(*Purge)(nil),                            // 12: perdure.peer.v1.Purge
-	(*Scan)(nil),                             // 13: perdure.peer.v1.Scan
-	(*Row)(nil),                              // 14: perdure.peer.v1.Row
-	(*ReadHistory)(nil),                      // 15: perdure.peer.v1.ReadHistory
-	(*HistoryPage)(nil),                      // 16: perdure.peer.v1.HistoryPage
-	(*Delivery)(nil),                         // 17: perdure.peer.v1.Delivery
-	(*Purge_Target)(nil),                     // 18: perdure.peer.v1.Purge.Target
-	nil,                                      // 19: perdure.peer.v1.Scan.TagsEntry
-	(*v1.Message)(nil),                       // 20: perdure.store.v1.Message
-	(*Inspect)(nil),                          // 21: perdure.peer.v1.Inspect
-	(*Survey)(nil),                           // 22: perdure.peer.v1.Survey
-	(*v1.Rewind)(nil),                        // 23: perdure.store.v1.Rewind
-	(*durabletask.ParentInstanceInfo)(nil),   // 24: ParentInstanceInfo
-	(*v1.Link)(nil),                          // 25: perdure.store.v1.Link
-	(*durabletask.OrchestrationState)(nil),   // 26: OrchestrationState
-	(*durabletask.EntityMetadata)(nil),       // 27: EntityMetadata
-	(*Inspection)(nil),                       // 28: perdure.peer.v1.Inspection
-	(*HubSurvey)(nil),                        // 29: perdure.peer.v1.HubSurvey
-	(*v1.Envelope)(nil),                      // 30: perdure.store.v1.Envelope
-	(*durabletask.OrchestratorResponse)(nil), // 31: OrchestratorResponse
-	(*durabletask.ActivityResponse)(nil),     // 32: ActivityResponse
-	(*durabletask.EntityBatchResult)(nil),    // 33: EntityBatchResult
-	(v1.WorkKind)(0),                         // 34: perdure.store.v1.WorkKind
-	(durabletask.OrchestrationStatus)(0),     // 35: OrchestrationStatus
+	(Detail)(0),                              // 2: perdure.peer.v1.Detail
+	(*ShardRequest)(nil),                     // 3: perdure.peer.v1.ShardRequest
+	(*Guard)(nil),                            // 4: perdure.peer.v1.Guard
+	(*AuditQuery)(nil),                       // 5: perdure.peer.v1.AuditQuery
+	(*StartTerms)(nil),                       // 6: perdure.peer.v1.StartTerms
+	(*ReadChildren)(nil),                     // 7: perdure.peer.v1.ReadChildren
+	(*DiskRequest)(nil),                      // 8: perdure.peer.v1.DiskRequest
+	(*DiskResponse)(nil),                     // 9: perdure.peer.v1.DiskResponse
+	(*ShardResponse)(nil),                    // 10: perdure.peer.v1.ShardResponse
+	(*Redirect)(nil),                         // 11: perdure.peer.v1.Redirect
+	(*Get)(nil),                              // 12: perdure.peer.v1.Get
+	(*Result)(nil),                           // 13: perdure.peer.v1.Result
+	(*Token)(nil),                            // 14: perdure.peer.v1.Token
+	(*Purge)(nil),                            // 15: perdure.peer.v1.Purge
+	(*Scan)(nil),                             // 16: perdure.peer.v1.Scan
+	(*Row)(nil),                              // 17: perdure.peer.v1.Row
+	(*ReadHistory)(nil),                      // 18: perdure.peer.v1.ReadHistory
+	(*HistoryPage)(nil),                      // 19: perdure.peer.v1.HistoryPage
+	(*Delivery)(nil),                         // 20: perdure.peer.v1.Delivery
+	(*Purge_Target)(nil),                     // 21: perdure.peer.v1.Purge.Target
+	nil,                                      // 22: perdure.peer.v1.Scan.TagsEntry
+	(*v1.Message)(nil),                       // 23: perdure.store.v1.Message
+	(*Inspect)(nil),                          // 24: perdure.peer.v1.Inspect
+	(*Survey)(nil),                           // 25: perdure.peer.v1.Survey
+	(*v1.Rewind)(nil),                        // 26: perdure.store.v1.Rewind
+	(*durabletask.ParentInstanceInfo)(nil),   // 27: ParentInstanceInfo
+	(*v1.Attribution)(nil),                   // 28: perdure.store.v1.Attribution
+	(*v1.InstanceFilter)(nil),                // 29: perdure.store.v1.InstanceFilter
+	(*v1.Link)(nil),                          // 30: perdure.store.v1.Link
+	(*durabletask.OrchestrationState)(nil),   // 31: OrchestrationState
+	(*durabletask.EntityMetadata)(nil),       // 32: EntityMetadata
+	(*Inspection)(nil),                       // 33: perdure.peer.v1.Inspection
+	(*HubSurvey)(nil),                        // 34: perdure.peer.v1.HubSurvey
+	(*v1.Envelope)(nil),                      // 35: perdure.store.v1.Envelope
+	(*v1.AuditRecord)(nil),                   // 36: perdure.store.v1.AuditRecord
+	(*durabletask.OrchestratorResponse)(nil), // 37: OrchestratorResponse
+	(*durabletask.ActivityResponse)(nil),     // 38: ActivityResponse
+	(*durabletask.EntityBatchResult)(nil),    // 39: EntityBatchResult
+	(v1.WorkKind)(0),                         // 40: perdure.store.v1.WorkKind
+	(durabletask.OrchestrationStatus)(0),     // 41: OrchestrationStatus
 }
 var file_perdure_peer_v1_shard_proto_depIdxs = []int32{
-	20, // 0: perdure.peer.v1.ShardRequest.tell:type_name -> perdure.store.v1.Message
-	9,  // 1: perdure.peer.v1.ShardRequest.get:type_name -> perdure.peer.v1.Get
-	10, // 2: perdure.peer.v1.ShardRequest.result:type_name -> perdure.peer.v1.Result
-	12, // 3: perdure.peer.v1.ShardRequest.purge:type_name -> perdure.peer.v1.Purge
-	13, // 4: perdure.peer.v1.ShardRequest.scan:type_name -> perdure.peer.v1.Scan
-	15, // 5: perdure.peer.v1.ShardRequest.read_history:type_name -> perdure.peer.v1.ReadHistory
-	17, // 6: perdure.peer.v1.ShardRequest.delivery:type_name -> perdure.peer.v1.Delivery
-	21, // 7: perdure.peer.v1.ShardRequest.inspect:type_name -> perdure.peer.v1.Inspect
-	22, // 8: perdure.peer.v1.ShardRequest.survey:type_name -> perdure.peer.v1.Survey
-	4,  // 9: perdure.peer.v1.ShardRequest.read_children:type_name -> perdure.peer.v1.ReadChildren
-	23, // 10: perdure.peer.v1.ShardRequest.check_rewind:type_name -> perdure.store.v1.Rewind
-	24, // 11: perdure.peer.v1.ShardRequest.check_child_rewind:type_name -> ParentInstanceInfo
-	3,  // 12: perdure.peer.v1.ShardRequest.start_terms:type_name -> perdure.peer.v1.StartTerms
-	25, // 13: perdure.peer.v1.ReadChildren.after:type_name -> perdure.store.v1.Link
-	26, // 14: perdure.peer.v1.ShardResponse.instance:type_name -> OrchestrationState
-	27, // 15: perdure.peer.v1.ShardResponse.entity:type_name -> EntityMetadata
-	14, // 16: perdure.peer.v1.ShardResponse.rows:type_name -> perdure.peer.v1.Row
-	16, // 17: perdure.peer.v1.ShardResponse.history:type_name -> perdure.peer.v1.HistoryPage
-	28, // 18: perdure.peer.v1.ShardResponse.inspection:type_name -> perdure.peer.v1.Inspection
-	29, // 19: perdure.peer.v1.ShardResponse.hubs:type_name -> perdure.peer.v1.HubSurvey
-	25, // 20: perdure.peer.v1.ShardResponse.children:type_name -> perdure.store.v1.Link
-	30, // 21: perdure.peer.v1.ShardResponse.rewinds:type_name -> perdure.store.v1.Envelope
-	24, // 22: perdure.peer.v1.ShardResponse.parent:type_name -> ParentInstanceInfo
-	8,  // 23: perdure.peer.v1.ShardResponse.redirect:type_name -> perdure.peer.v1.Redirect
-	11, // 24: perdure.peer.v1.Redirect.token:type_name -> perdure.peer.v1.Token
-	0,  // 25: perdure.peer.v1.Get.until:type_name -> perdure.peer.v1.Until
-	11, // 26: perdure.peer.v1.Result.token:type_name -> perdure.peer.v1.Token
-	31, // 27: perdure.peer.v1.Result.turn:type_name -> OrchestratorResponse
-	32, // 28: perdure.peer.v1.Result.activity:type_name -> ActivityResponse
-	33, // 29: perdure.peer.v1.Result.entity:type_name -> EntityBatchResult
-	34, // 30: perdure.peer.v1.Token.kind:type_name -> perdure.store.v1.WorkKind
-	18, // 31: perdure.peer.v1.Purge.targets:type_name -> perdure.peer.v1.Purge.Target
-	1,  // 32: perdure.peer.v1.Scan.order:type_name -> perdure.peer.v1.Order
-	35, // 33: perdure.peer.v1.Scan.statuses:type_name -> OrchestrationStatus
-	19, // 34: perdure.peer.v1.Scan.tags:type_name -> perdure.peer.v1.Scan.TagsEntry
-	26, // 35: perdure.peer.v1.Row.instance:type_name -> OrchestrationState
-	27, // 36: perdure.peer.v1.Row.entity:type_name -> EntityMetadata
-	30, // 37: perdure.peer.v1.Delivery.envelopes:type_name -> perdure.store.v1.Envelope
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	23, // 0: perdure.peer.v1.ShardRequest.tell:type_name -> perdure.store.v1.Message
+	12, // 1: perdure.peer.v1.ShardRequest.get:type_name -> perdure.peer.v1.Get
+	13, // 2: perdure.peer.v1.ShardRequest.result:type_name -> perdure.peer.v1.Result
+	15, // 3: perdure.peer.v1.ShardRequest.purge:type_name -> perdure.peer.v1.Purge
+	16, // 4: perdure.peer.v1.ShardRequest.scan:type_name -> perdure.peer.v1.Scan
+	18, // 5: perdure.peer.v1.ShardRequest.read_history:type_name -> perdure.peer.v1.ReadHistory
+	20, // 6: perdure.peer.v1.ShardRequest.delivery:type_name -> perdure.peer.v1.Delivery
+	24, // 7: perdure.peer.v1.ShardRequest.inspect:type_name -> perdure.peer.v1.Inspect
+	25, // 8: perdure.peer.v1.ShardRequest.survey:type_name -> perdure.peer.v1.Survey
+	7,  // 9: perdure.peer.v1.ShardRequest.read_children:type_name -> perdure.peer.v1.ReadChildren
+	26, // 10: perdure.peer.v1.ShardRequest.check_rewind:type_name -> perdure.store.v1.Rewind
+	27, // 11: perdure.peer.v1.ShardRequest.check_child_rewind:type_name -> ParentInstanceInfo
+	5,  // 12: perdure.peer.v1.ShardRequest.read_audit:type_name -> perdure.peer.v1.AuditQuery
+	6,  // 13: perdure.peer.v1.ShardRequest.start_terms:type_name -> perdure.peer.v1.StartTerms
+	28, // 14: perdure.peer.v1.ShardRequest.by:type_name -> perdure.store.v1.Attribution
+	4,  // 15: perdure.peer.v1.ShardRequest.guard:type_name -> perdure.peer.v1.Guard
+	29, // 16: perdure.peer.v1.Guard.filter:type_name -> perdure.store.v1.InstanceFilter
+	30, // 17: perdure.peer.v1.ReadChildren.after:type_name -> perdure.store.v1.Link
+	31, // 18: perdure.peer.v1.ShardResponse.instance:type_name -> OrchestrationState
+	32, // 19: perdure.peer.v1.ShardResponse.entity:type_name -> EntityMetadata
+	17, // 20: perdure.peer.v1.ShardResponse.rows:type_name -> perdure.peer.v1.Row
+	19, // 21: perdure.peer.v1.ShardResponse.history:type_name -> perdure.peer.v1.HistoryPage
+	33, // 22: perdure.peer.v1.ShardResponse.inspection:type_name -> perdure.peer.v1.Inspection
+	34, // 23: perdure.peer.v1.ShardResponse.hubs:type_name -> perdure.peer.v1.HubSurvey
+	30, // 24: perdure.peer.v1.ShardResponse.children:type_name -> perdure.store.v1.Link
+	35, // 25: perdure.peer.v1.ShardResponse.rewinds:type_name -> perdure.store.v1.Envelope
+	27, // 26: perdure.peer.v1.ShardResponse.parent:type_name -> ParentInstanceInfo
+	11, // 27: perdure.peer.v1.ShardResponse.redirect:type_name -> perdure.peer.v1.Redirect
+	36, // 28: perdure.peer.v1.ShardResponse.steered:type_name -> perdure.store.v1.AuditRecord
+	14, // 29: perdure.peer.v1.Redirect.token:type_name -> perdure.peer.v1.Token
+	0,  // 30: perdure.peer.v1.Get.until:type_name -> perdure.peer.v1.Until
+	14, // 31: perdure.peer.v1.Result.token:type_name -> perdure.peer.v1.Token
+	37, // 32: perdure.peer.v1.Result.turn:type_name -> OrchestratorResponse
+	38, // 33: perdure.peer.v1.Result.activity:type_name -> ActivityResponse
+	39, // 34: perdure.peer.v1.Result.entity:type_name -> EntityBatchResult
+	40, // 35: perdure.peer.v1.Token.kind:type_name -> perdure.store.v1.WorkKind
+	21, // 36: perdure.peer.v1.Purge.targets:type_name -> perdure.peer.v1.Purge.Target
+	1,  // 37: perdure.peer.v1.Scan.order:type_name -> perdure.peer.v1.Order
+	41, // 38: perdure.peer.v1.Scan.statuses:type_name -> OrchestrationStatus
+	22, // 39: perdure.peer.v1.Scan.tags:type_name -> perdure.peer.v1.Scan.TagsEntry
+	29, // 40: perdure.peer.v1.Scan.filter:type_name -> perdure.store.v1.InstanceFilter
+	2,  // 41: perdure.peer.v1.Scan.detail:type_name -> perdure.peer.v1.Detail
+	31, // 42: perdure.peer.v1.Row.instance:type_name -> OrchestrationState
+	32, // 43: perdure.peer.v1.Row.entity:type_name -> EntityMetadata
+	36, // 44: perdure.peer.v1.Row.audit:type_name -> perdure.store.v1.AuditRecord
+	35, // 45: perdure.peer.v1.Delivery.envelopes:type_name -> perdure.store.v1.Envelope
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_shard_proto_init() }
@@ -2027,21 +2384,23 @@ func file_perdure_peer_v1_shard_proto_init() {
 		(*ShardRequest_ReadChildren)(nil),
 		(*ShardRequest_CheckRewind)(nil),
 		(*ShardRequest_CheckChildRewind)(nil),
+		(*ShardRequest_ReadAudit)(nil),
 	}
-	file_perdure_peer_v1_shard_proto_msgTypes[8].OneofWrappers = []any{
+	file_perdure_peer_v1_shard_proto_msgTypes[2].OneofWrappers = []any{}
+	file_perdure_peer_v1_shard_proto_msgTypes[10].OneofWrappers = []any{
 		(*Result_Turn)(nil),
 		(*Result_Activity)(nil),
 		(*Result_Entity)(nil),
 		(*Result_Abandoned)(nil),
 	}
-	file_perdure_peer_v1_shard_proto_msgTypes[11].OneofWrappers = []any{}
+	file_perdure_peer_v1_shard_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_shard_proto_rawDesc), len(file_perdure_peer_v1_shard_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   18,
+			NumEnums:      3,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -70,7 +70,9 @@ type Instance struct {
 	// Present while the actions of a large turn are being carried out.
 	LargeTurn *LargeTurn `protobuf:"bytes,29,opt,name=large_turn,json=largeTurn,proto3" json:"large_turn,omitempty"`
 	// The owners of the links that it had before it was restarted.
-	FormerOwners  []string `protobuf:"bytes,30,rep,name=former_owners,json=formerOwners,proto3" json:"former_owners,omitempty"`
+	FormerOwners []string `protobuf:"bytes,30,rep,name=former_owners,json=formerOwners,proto3" json:"former_owners,omitempty"`
+	// The latest times that it was steered, oldest first. They name no hub or target.
+	Steered       []*AuditRecord `protobuf:"bytes,31,rep,name=steered,proto3" json:"steered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -311,6 +313,13 @@ func (x *Instance) GetLargeTurn() *LargeTurn {
 func (x *Instance) GetFormerOwners() []string {
 	if x != nil {
 		return x.FormerOwners
+	}
+	return nil
+}
+
+func (x *Instance) GetSteered() []*AuditRecord {
+	if x != nil {
+		return x.Steered
 	}
 	return nil
 }
@@ -923,7 +932,7 @@ var File_perdure_store_v1_actor_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x1cperdure/store/v1/actor.proto\x12\x10perdure.store.v1\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\"\x96\n" +
+	"\x1cperdure/store/v1/actor.proto\x12\x10perdure.store.v1\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1cperdure/store/v1/audit.proto\"\xcf\n" +
 	"\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -958,7 +967,8 @@ const file_perdure_store_v1_actor_proto_rawDesc = "" +
 	"\arewinds\x18\x1c \x03(\v2\x1e.perdure.store.v1.RewindRecordR\arewinds\x12:\n" +
 	"\n" +
 	"large_turn\x18\x1d \x01(\v2\x1b.perdure.store.v1.LargeTurnR\tlargeTurn\x12#\n" +
-	"\rformer_owners\x18\x1e \x03(\tR\fformerOwners\x1a7\n" +
+	"\rformer_owners\x18\x1e \x03(\tR\fformerOwners\x127\n" +
+	"\asteered\x18\x1f \x03(\v2\x1d.perdure.store.v1.AuditRecordR\asteered\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
@@ -1041,7 +1051,8 @@ var file_perdure_store_v1_actor_proto_goTypes = []any{
 	(*durabletask.ParentInstanceInfo)(nil),        // 15: ParentInstanceInfo
 	(*durabletask.OrchestrationTraceContext)(nil), // 16: OrchestrationTraceContext
 	(*durabletask.TraceContext)(nil),              // 17: TraceContext
-	(*durabletask.HistoryEvent)(nil),              // 18: HistoryEvent
+	(*AuditRecord)(nil),                           // 18: perdure.store.v1.AuditRecord
+	(*durabletask.HistoryEvent)(nil),              // 19: HistoryEvent
 }
 var file_perdure_store_v1_actor_proto_depIdxs = []int32{
 	11, // 0: perdure.store.v1.Instance.version:type_name -> google.protobuf.StringValue
@@ -1059,17 +1070,18 @@ var file_perdure_store_v1_actor_proto_depIdxs = []int32{
 	2,  // 12: perdure.store.v1.Instance.trial:type_name -> perdure.store.v1.Trial
 	3,  // 13: perdure.store.v1.Instance.rewinds:type_name -> perdure.store.v1.RewindRecord
 	1,  // 14: perdure.store.v1.Instance.large_turn:type_name -> perdure.store.v1.LargeTurn
-	11, // 15: perdure.store.v1.Trial.output:type_name -> google.protobuf.StringValue
-	14, // 16: perdure.store.v1.Trial.failure:type_name -> TaskFailureDetails
-	11, // 17: perdure.store.v1.Entity.state:type_name -> google.protobuf.StringValue
-	8,  // 18: perdure.store.v1.Entity.lock:type_name -> perdure.store.v1.LockHolder
-	7,  // 19: perdure.store.v1.Entity.failed_signals:type_name -> perdure.store.v1.FailedSignal
-	18, // 20: perdure.store.v1.Mail.event:type_name -> HistoryEvent
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	18, // 15: perdure.store.v1.Instance.steered:type_name -> perdure.store.v1.AuditRecord
+	11, // 16: perdure.store.v1.Trial.output:type_name -> google.protobuf.StringValue
+	14, // 17: perdure.store.v1.Trial.failure:type_name -> TaskFailureDetails
+	11, // 18: perdure.store.v1.Entity.state:type_name -> google.protobuf.StringValue
+	8,  // 19: perdure.store.v1.Entity.lock:type_name -> perdure.store.v1.LockHolder
+	7,  // 20: perdure.store.v1.Entity.failed_signals:type_name -> perdure.store.v1.FailedSignal
+	19, // 21: perdure.store.v1.Mail.event:type_name -> HistoryEvent
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_perdure_store_v1_actor_proto_init() }
@@ -1077,6 +1089,7 @@ func file_perdure_store_v1_actor_proto_init() {
 	if File_perdure_store_v1_actor_proto != nil {
 		return
 	}
+	file_perdure_store_v1_audit_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

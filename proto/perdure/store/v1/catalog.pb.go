@@ -120,8 +120,12 @@ type Catalog struct {
 	// Every child that was started before level 2 has been linked to its parent.
 	ChildrenLinked bool `protobuf:"varint,19,opt,name=children_linked,json=childrenLinked,proto3" json:"children_linked,omitempty"`
 	// From level 2: when the latest backup that was saved began, in microseconds since 1970. Zero: there has been none.
-	LastBackupMicros int64     `protobuf:"varint,18,opt,name=last_backup_micros,json=lastBackupMicros,proto3" json:"last_backup_micros,omitempty"`
-	PubSubs          []*PubSub `protobuf:"bytes,20,rep,name=pub_subs,json=pubSubs,proto3" json:"pub_subs,omitempty"`
+	LastBackupMicros int64 `protobuf:"varint,18,opt,name=last_backup_micros,json=lastBackupMicros,proto3" json:"last_backup_micros,omitempty"`
+	// From level 2: how long the audit keeps a record. Zero: the default.
+	AuditRetentionDays uint32 `protobuf:"varint,30,opt,name=audit_retention_days,json=auditRetentionDays,proto3" json:"audit_retention_days,omitempty"`
+	// From level 2: who made the last change.
+	ChangedBy *Attribution `protobuf:"bytes,31,opt,name=changed_by,json=changedBy,proto3" json:"changed_by,omitempty"`
+	PubSubs   []*PubSub    `protobuf:"bytes,20,rep,name=pub_subs,json=pubSubs,proto3" json:"pub_subs,omitempty"`
 	// Changes of capacity, oldest first, kept until the metering shard has copied them.
 	Allocations    []*Allocation `protobuf:"bytes,21,rep,name=allocations,proto3" json:"allocations,omitempty"`
 	LastAllocation uint64        `protobuf:"varint,22,opt,name=last_allocation,json=lastAllocation,proto3" json:"last_allocation,omitempty"`
@@ -285,6 +289,20 @@ func (x *Catalog) GetLastBackupMicros() int64 {
 		return x.LastBackupMicros
 	}
 	return 0
+}
+
+func (x *Catalog) GetAuditRetentionDays() uint32 {
+	if x != nil {
+		return x.AuditRetentionDays
+	}
+	return 0
+}
+
+func (x *Catalog) GetChangedBy() *Attribution {
+	if x != nil {
+		return x.ChangedBy
+	}
+	return nil
 }
 
 func (x *Catalog) GetPubSubs() []*PubSub {
@@ -1115,7 +1133,7 @@ var File_perdure_store_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\x1a perdure/pubsub/v1/settings.proto\x1a\x1cperdure/store/v1/meter.proto\x1a\x1dperdure/store/v1/pubsub.proto\"\x8f\t\n" +
+	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\x1a perdure/pubsub/v1/settings.proto\x1a\x1cperdure/store/v1/audit.proto\x1a\x1cperdure/store/v1/meter.proto\x1a\x1dperdure/store/v1/pubsub.proto\"\xff\t\n" +
 	"\aCatalog\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12%\n" +
 	"\x0erecent_changes\x18\x02 \x03(\x06R\rrecentChanges\x12\x1d\n" +
@@ -1139,7 +1157,10 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\n" +
 	"next_shard\x18\x0f \x01(\rR\tnextShard\x12'\n" +
 	"\x0fchildren_linked\x18\x13 \x01(\bR\x0echildrenLinked\x12,\n" +
-	"\x12last_backup_micros\x18\x12 \x01(\x03R\x10lastBackupMicros\x123\n" +
+	"\x12last_backup_micros\x18\x12 \x01(\x03R\x10lastBackupMicros\x120\n" +
+	"\x14audit_retention_days\x18\x1e \x01(\rR\x12auditRetentionDays\x12<\n" +
+	"\n" +
+	"changed_by\x18\x1f \x01(\v2\x1d.perdure.store.v1.AttributionR\tchangedBy\x123\n" +
 	"\bpub_subs\x18\x14 \x03(\v2\x18.perdure.store.v1.PubSubR\apubSubs\x12>\n" +
 	"\vallocations\x18\x15 \x03(\v2\x1c.perdure.store.v1.AllocationR\vallocations\x12'\n" +
 	"\x0flast_allocation\x18\x16 \x01(\x04R\x0elastAllocation\x125\n" +
@@ -1262,11 +1283,12 @@ var file_perdure_store_v1_catalog_proto_goTypes = []any{
 	nil,                                  // 12: perdure.store.v1.Catalog.RevokedTokensEntry
 	nil,                                  // 13: perdure.store.v1.Catalog.RevokedSubjectsEntry
 	nil,                                  // 14: perdure.store.v1.Scheduler.TagsEntry
-	(*PubSub)(nil),                       // 15: perdure.store.v1.PubSub
-	(*Allocation)(nil),                   // 16: perdure.store.v1.Allocation
-	(*v1.PriceTable)(nil),                // 17: perdure.pubsub.v1.PriceTable
-	(durabletask.OrchestrationStatus)(0), // 18: OrchestrationStatus
-	(*PubSubLink)(nil),                   // 19: perdure.store.v1.PubSubLink
+	(*Attribution)(nil),                  // 15: perdure.store.v1.Attribution
+	(*PubSub)(nil),                       // 16: perdure.store.v1.PubSub
+	(*Allocation)(nil),                   // 17: perdure.store.v1.Allocation
+	(*v1.PriceTable)(nil),                // 18: perdure.pubsub.v1.PriceTable
+	(durabletask.OrchestrationStatus)(0), // 19: OrchestrationStatus
+	(*PubSubLink)(nil),                   // 20: perdure.store.v1.PubSubLink
 }
 var file_perdure_store_v1_catalog_proto_depIdxs = []int32{
 	2,  // 0: perdure.store.v1.Catalog.members:type_name -> perdure.store.v1.Member
@@ -1276,23 +1298,24 @@ var file_perdure_store_v1_catalog_proto_depIdxs = []int32{
 	12, // 4: perdure.store.v1.Catalog.revoked_tokens:type_name -> perdure.store.v1.Catalog.RevokedTokensEntry
 	13, // 5: perdure.store.v1.Catalog.revoked_subjects:type_name -> perdure.store.v1.Catalog.RevokedSubjectsEntry
 	5,  // 6: perdure.store.v1.Catalog.split:type_name -> perdure.store.v1.Split
-	15, // 7: perdure.store.v1.Catalog.pub_subs:type_name -> perdure.store.v1.PubSub
-	16, // 8: perdure.store.v1.Catalog.allocations:type_name -> perdure.store.v1.Allocation
-	17, // 9: perdure.store.v1.Catalog.prices:type_name -> perdure.pubsub.v1.PriceTable
-	0,  // 10: perdure.store.v1.Split.phase:type_name -> perdure.store.v1.SplitPhase
-	10, // 11: perdure.store.v1.Scheduler.hubs:type_name -> perdure.store.v1.Hub
-	8,  // 12: perdure.store.v1.Scheduler.retention:type_name -> perdure.store.v1.RetentionPolicy
-	7,  // 13: perdure.store.v1.Scheduler.allowlist:type_name -> perdure.store.v1.Allowlist
-	14, // 14: perdure.store.v1.Scheduler.tags:type_name -> perdure.store.v1.Scheduler.TagsEntry
-	9,  // 15: perdure.store.v1.RetentionPolicy.rules:type_name -> perdure.store.v1.RetentionRule
-	18, // 16: perdure.store.v1.RetentionRule.status:type_name -> OrchestrationStatus
-	11, // 17: perdure.store.v1.Hub.queues:type_name -> perdure.store.v1.TaskQueue
-	19, // 18: perdure.store.v1.Hub.pub_sub_link:type_name -> perdure.store.v1.PubSubLink
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	15, // 7: perdure.store.v1.Catalog.changed_by:type_name -> perdure.store.v1.Attribution
+	16, // 8: perdure.store.v1.Catalog.pub_subs:type_name -> perdure.store.v1.PubSub
+	17, // 9: perdure.store.v1.Catalog.allocations:type_name -> perdure.store.v1.Allocation
+	18, // 10: perdure.store.v1.Catalog.prices:type_name -> perdure.pubsub.v1.PriceTable
+	0,  // 11: perdure.store.v1.Split.phase:type_name -> perdure.store.v1.SplitPhase
+	10, // 12: perdure.store.v1.Scheduler.hubs:type_name -> perdure.store.v1.Hub
+	8,  // 13: perdure.store.v1.Scheduler.retention:type_name -> perdure.store.v1.RetentionPolicy
+	7,  // 14: perdure.store.v1.Scheduler.allowlist:type_name -> perdure.store.v1.Allowlist
+	14, // 15: perdure.store.v1.Scheduler.tags:type_name -> perdure.store.v1.Scheduler.TagsEntry
+	9,  // 16: perdure.store.v1.RetentionPolicy.rules:type_name -> perdure.store.v1.RetentionRule
+	19, // 17: perdure.store.v1.RetentionRule.status:type_name -> OrchestrationStatus
+	11, // 18: perdure.store.v1.Hub.queues:type_name -> perdure.store.v1.TaskQueue
+	20, // 19: perdure.store.v1.Hub.pub_sub_link:type_name -> perdure.store.v1.PubSubLink
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_perdure_store_v1_catalog_proto_init() }
@@ -1300,6 +1323,7 @@ func file_perdure_store_v1_catalog_proto_init() {
 	if File_perdure_store_v1_catalog_proto != nil {
 		return
 	}
+	file_perdure_store_v1_audit_proto_init()
 	file_perdure_store_v1_meter_proto_init()
 	file_perdure_store_v1_pubsub_proto_init()
 	file_perdure_store_v1_catalog_proto_msgTypes[8].OneofWrappers = []any{}

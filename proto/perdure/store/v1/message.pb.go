@@ -34,7 +34,9 @@ type Envelope struct {
 	Parcel *Parcel      `protobuf:"bytes,4,opt,name=parcel,proto3" json:"parcel,omitempty"`
 	Report *LeaseReport `protobuf:"bytes,5,opt,name=report,proto3" json:"report,omitempty"`
 	// The sender has no more mail for the range that the receiver has given away.
-	Marker        bool `protobuf:"varint,6,opt,name=marker,proto3" json:"marker,omitempty"`
+	Marker bool `protobuf:"varint,6,opt,name=marker,proto3" json:"marker,omitempty"`
+	// From level 2: who asked for the recursive termination that the message passes on.
+	By            *Attribution `protobuf:"bytes,7,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -109,6 +111,13 @@ func (x *Envelope) GetMarker() bool {
 		return x.Marker
 	}
 	return false
+}
+
+func (x *Envelope) GetBy() *Attribution {
+	if x != nil {
+		return x.By
+	}
+	return nil
 }
 
 // Some of the data that a split moves, all of one hub.
@@ -1443,14 +1452,15 @@ var File_perdure_store_v1_message_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_message_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/store/v1/message.proto\x12\x10perdure.store.v1\x1a\x18durabletask/client.proto\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1cperdure/store/v1/actor.proto\"\xea\x01\n" +
+	"\x1eperdure/store/v1/message.proto\x12\x10perdure.store.v1\x1a\x18durabletask/client.proto\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1cperdure/store/v1/audit.proto\"\x99\x02\n" +
 	"\bEnvelope\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\x04R\x03hub\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x123\n" +
 	"\amessage\x18\x03 \x01(\v2\x19.perdure.store.v1.MessageR\amessage\x120\n" +
 	"\x06parcel\x18\x04 \x01(\v2\x18.perdure.store.v1.ParcelR\x06parcel\x125\n" +
 	"\x06report\x18\x05 \x01(\v2\x1d.perdure.store.v1.LeaseReportR\x06report\x12\x16\n" +
-	"\x06marker\x18\x06 \x01(\bR\x06marker\"\xe7\x01\n" +
+	"\x06marker\x18\x06 \x01(\bR\x06marker\x12-\n" +
+	"\x02by\x18\a \x01(\v2\x1d.perdure.store.v1.AttributionR\x02by\"\xe7\x01\n" +
 	"\x06Parcel\x128\n" +
 	"\aentries\x18\x01 \x03(\v2\x1e.perdure.store.v1.Parcel.EntryR\aentries\x12\x1c\n" +
 	"\tfootprint\x18\x02 \x01(\x04R\tfootprint\x12\x18\n" +
@@ -1569,59 +1579,61 @@ var file_perdure_store_v1_message_proto_goTypes = []any{
 	(*Restart)(nil),                           // 16: perdure.store.v1.Restart
 	(*LockGrant)(nil),                         // 17: perdure.store.v1.LockGrant
 	(*Parcel_Entry)(nil),                      // 18: perdure.store.v1.Parcel.Entry
-	(*durabletask.ActivityResponse)(nil),      // 19: ActivityResponse
-	(*durabletask.EntityBatchResult)(nil),     // 20: EntityBatchResult
-	(*Mail)(nil),                              // 21: perdure.store.v1.Mail
-	(*durabletask.ExecutionStartedEvent)(nil), // 22: ExecutionStartedEvent
-	(*durabletask.OrchestrationIdReusePolicy)(nil), // 23: OrchestrationIdReusePolicy
-	(*durabletask.HistoryEvent)(nil),               // 24: HistoryEvent
-	(*wrapperspb.StringValue)(nil),                 // 25: google.protobuf.StringValue
-	(*durabletask.OrchestrationInstance)(nil),      // 26: OrchestrationInstance
-	(*durabletask.ParentInstanceInfo)(nil),         // 27: ParentInstanceInfo
-	(*Link)(nil),                                   // 28: perdure.store.v1.Link
-	(*CriticalSection)(nil),                        // 29: perdure.store.v1.CriticalSection
+	(*Attribution)(nil),                       // 19: perdure.store.v1.Attribution
+	(*durabletask.ActivityResponse)(nil),      // 20: ActivityResponse
+	(*durabletask.EntityBatchResult)(nil),     // 21: EntityBatchResult
+	(*Mail)(nil),                              // 22: perdure.store.v1.Mail
+	(*durabletask.ExecutionStartedEvent)(nil), // 23: ExecutionStartedEvent
+	(*durabletask.OrchestrationIdReusePolicy)(nil), // 24: OrchestrationIdReusePolicy
+	(*durabletask.HistoryEvent)(nil),               // 25: HistoryEvent
+	(*wrapperspb.StringValue)(nil),                 // 26: google.protobuf.StringValue
+	(*durabletask.OrchestrationInstance)(nil),      // 27: OrchestrationInstance
+	(*durabletask.ParentInstanceInfo)(nil),         // 28: ParentInstanceInfo
+	(*Link)(nil),                                   // 29: perdure.store.v1.Link
+	(*CriticalSection)(nil),                        // 30: perdure.store.v1.CriticalSection
 }
 var file_perdure_store_v1_message_proto_depIdxs = []int32{
 	3,  // 0: perdure.store.v1.Envelope.message:type_name -> perdure.store.v1.Message
 	1,  // 1: perdure.store.v1.Envelope.parcel:type_name -> perdure.store.v1.Parcel
 	2,  // 2: perdure.store.v1.Envelope.report:type_name -> perdure.store.v1.LeaseReport
-	18, // 3: perdure.store.v1.Parcel.entries:type_name -> perdure.store.v1.Parcel.Entry
-	18, // 4: perdure.store.v1.Parcel.receipts:type_name -> perdure.store.v1.Parcel.Entry
-	19, // 5: perdure.store.v1.LeaseReport.activity_result:type_name -> ActivityResponse
-	20, // 6: perdure.store.v1.LeaseReport.entity_result:type_name -> EntityBatchResult
-	4,  // 7: perdure.store.v1.Message.start:type_name -> perdure.store.v1.Start
-	5,  // 8: perdure.store.v1.Message.notify:type_name -> perdure.store.v1.Notify
-	6,  // 9: perdure.store.v1.Message.terminate:type_name -> perdure.store.v1.Terminate
-	7,  // 10: perdure.store.v1.Message.suspend:type_name -> perdure.store.v1.Suspend
-	8,  // 11: perdure.store.v1.Message.resume:type_name -> perdure.store.v1.Resume
-	9,  // 12: perdure.store.v1.Message.wake:type_name -> perdure.store.v1.Wake
-	10, // 13: perdure.store.v1.Message.rewind:type_name -> perdure.store.v1.Rewind
-	16, // 14: perdure.store.v1.Message.restart:type_name -> perdure.store.v1.Restart
-	17, // 15: perdure.store.v1.Message.lock_grant:type_name -> perdure.store.v1.LockGrant
-	21, // 16: perdure.store.v1.Message.entity:type_name -> perdure.store.v1.Mail
-	11, // 17: perdure.store.v1.Message.adopt:type_name -> perdure.store.v1.Adopt
-	12, // 18: perdure.store.v1.Message.unlink:type_name -> perdure.store.v1.Unlink
-	13, // 19: perdure.store.v1.Message.cascade:type_name -> perdure.store.v1.Cascade
-	14, // 20: perdure.store.v1.Message.forget_failures:type_name -> perdure.store.v1.ForgetFailures
-	15, // 21: perdure.store.v1.Message.next_slice:type_name -> perdure.store.v1.NextSlice
-	22, // 22: perdure.store.v1.Start.event:type_name -> ExecutionStartedEvent
-	23, // 23: perdure.store.v1.Start.reuse:type_name -> OrchestrationIdReusePolicy
-	24, // 24: perdure.store.v1.Notify.event:type_name -> HistoryEvent
-	25, // 25: perdure.store.v1.Terminate.output:type_name -> google.protobuf.StringValue
-	26, // 26: perdure.store.v1.Terminate.parent:type_name -> OrchestrationInstance
-	25, // 27: perdure.store.v1.Suspend.reason:type_name -> google.protobuf.StringValue
-	25, // 28: perdure.store.v1.Resume.reason:type_name -> google.protobuf.StringValue
-	25, // 29: perdure.store.v1.Rewind.reason:type_name -> google.protobuf.StringValue
-	22, // 30: perdure.store.v1.Rewind.child:type_name -> ExecutionStartedEvent
-	27, // 31: perdure.store.v1.Adopt.parent:type_name -> ParentInstanceInfo
-	28, // 32: perdure.store.v1.Cascade.after:type_name -> perdure.store.v1.Link
-	25, // 33: perdure.store.v1.Cascade.output:type_name -> google.protobuf.StringValue
-	29, // 34: perdure.store.v1.LockGrant.section:type_name -> perdure.store.v1.CriticalSection
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	19, // 3: perdure.store.v1.Envelope.by:type_name -> perdure.store.v1.Attribution
+	18, // 4: perdure.store.v1.Parcel.entries:type_name -> perdure.store.v1.Parcel.Entry
+	18, // 5: perdure.store.v1.Parcel.receipts:type_name -> perdure.store.v1.Parcel.Entry
+	20, // 6: perdure.store.v1.LeaseReport.activity_result:type_name -> ActivityResponse
+	21, // 7: perdure.store.v1.LeaseReport.entity_result:type_name -> EntityBatchResult
+	4,  // 8: perdure.store.v1.Message.start:type_name -> perdure.store.v1.Start
+	5,  // 9: perdure.store.v1.Message.notify:type_name -> perdure.store.v1.Notify
+	6,  // 10: perdure.store.v1.Message.terminate:type_name -> perdure.store.v1.Terminate
+	7,  // 11: perdure.store.v1.Message.suspend:type_name -> perdure.store.v1.Suspend
+	8,  // 12: perdure.store.v1.Message.resume:type_name -> perdure.store.v1.Resume
+	9,  // 13: perdure.store.v1.Message.wake:type_name -> perdure.store.v1.Wake
+	10, // 14: perdure.store.v1.Message.rewind:type_name -> perdure.store.v1.Rewind
+	16, // 15: perdure.store.v1.Message.restart:type_name -> perdure.store.v1.Restart
+	17, // 16: perdure.store.v1.Message.lock_grant:type_name -> perdure.store.v1.LockGrant
+	22, // 17: perdure.store.v1.Message.entity:type_name -> perdure.store.v1.Mail
+	11, // 18: perdure.store.v1.Message.adopt:type_name -> perdure.store.v1.Adopt
+	12, // 19: perdure.store.v1.Message.unlink:type_name -> perdure.store.v1.Unlink
+	13, // 20: perdure.store.v1.Message.cascade:type_name -> perdure.store.v1.Cascade
+	14, // 21: perdure.store.v1.Message.forget_failures:type_name -> perdure.store.v1.ForgetFailures
+	15, // 22: perdure.store.v1.Message.next_slice:type_name -> perdure.store.v1.NextSlice
+	23, // 23: perdure.store.v1.Start.event:type_name -> ExecutionStartedEvent
+	24, // 24: perdure.store.v1.Start.reuse:type_name -> OrchestrationIdReusePolicy
+	25, // 25: perdure.store.v1.Notify.event:type_name -> HistoryEvent
+	26, // 26: perdure.store.v1.Terminate.output:type_name -> google.protobuf.StringValue
+	27, // 27: perdure.store.v1.Terminate.parent:type_name -> OrchestrationInstance
+	26, // 28: perdure.store.v1.Suspend.reason:type_name -> google.protobuf.StringValue
+	26, // 29: perdure.store.v1.Resume.reason:type_name -> google.protobuf.StringValue
+	26, // 30: perdure.store.v1.Rewind.reason:type_name -> google.protobuf.StringValue
+	23, // 31: perdure.store.v1.Rewind.child:type_name -> ExecutionStartedEvent
+	28, // 32: perdure.store.v1.Adopt.parent:type_name -> ParentInstanceInfo
+	29, // 33: perdure.store.v1.Cascade.after:type_name -> perdure.store.v1.Link
+	26, // 34: perdure.store.v1.Cascade.output:type_name -> google.protobuf.StringValue
+	30, // 35: perdure.store.v1.LockGrant.section:type_name -> perdure.store.v1.CriticalSection
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_perdure_store_v1_message_proto_init() }
@@ -1630,6 +1642,7 @@ func file_perdure_store_v1_message_proto_init() {
 		return
 	}
 	file_perdure_store_v1_actor_proto_init()
+	file_perdure_store_v1_audit_proto_init()
 	file_perdure_store_v1_message_proto_msgTypes[2].OneofWrappers = []any{
 		(*LeaseReport_ActivityResult)(nil),
 		(*LeaseReport_EntityResult)(nil),

@@ -99,6 +99,9 @@ const (
 	// AdminServiceListInstancesProcedure is the fully-qualified name of the AdminService's
 	// ListInstances RPC.
 	AdminServiceListInstancesProcedure = "/perdure.admin.v1.AdminService/ListInstances"
+	// AdminServiceCountInstancesProcedure is the fully-qualified name of the AdminService's
+	// CountInstances RPC.
+	AdminServiceCountInstancesProcedure = "/perdure.admin.v1.AdminService/CountInstances"
 	// AdminServiceGetInstanceProcedure is the fully-qualified name of the AdminService's GetInstance
 	// RPC.
 	AdminServiceGetInstanceProcedure = "/perdure.admin.v1.AdminService/GetInstance"
@@ -129,6 +132,31 @@ const (
 	// AdminServiceExplainInstanceProcedure is the fully-qualified name of the AdminService's
 	// ExplainInstance RPC.
 	AdminServiceExplainInstanceProcedure = "/perdure.admin.v1.AdminService/ExplainInstance"
+	// AdminServiceCreateJobProcedure is the fully-qualified name of the AdminService's CreateJob RPC.
+	AdminServiceCreateJobProcedure = "/perdure.admin.v1.AdminService/CreateJob"
+	// AdminServiceConfirmJobProcedure is the fully-qualified name of the AdminService's ConfirmJob RPC.
+	AdminServiceConfirmJobProcedure = "/perdure.admin.v1.AdminService/ConfirmJob"
+	// AdminServiceCancelJobProcedure is the fully-qualified name of the AdminService's CancelJob RPC.
+	AdminServiceCancelJobProcedure = "/perdure.admin.v1.AdminService/CancelJob"
+	// AdminServiceGetJobProcedure is the fully-qualified name of the AdminService's GetJob RPC.
+	AdminServiceGetJobProcedure = "/perdure.admin.v1.AdminService/GetJob"
+	// AdminServiceListJobsProcedure is the fully-qualified name of the AdminService's ListJobs RPC.
+	AdminServiceListJobsProcedure = "/perdure.admin.v1.AdminService/ListJobs"
+	// AdminServiceSetCronProcedure is the fully-qualified name of the AdminService's SetCron RPC.
+	AdminServiceSetCronProcedure = "/perdure.admin.v1.AdminService/SetCron"
+	// AdminServiceRunCronProcedure is the fully-qualified name of the AdminService's RunCron RPC.
+	AdminServiceRunCronProcedure = "/perdure.admin.v1.AdminService/RunCron"
+	// AdminServiceDeleteCronProcedure is the fully-qualified name of the AdminService's DeleteCron RPC.
+	AdminServiceDeleteCronProcedure = "/perdure.admin.v1.AdminService/DeleteCron"
+	// AdminServiceGetCronProcedure is the fully-qualified name of the AdminService's GetCron RPC.
+	AdminServiceGetCronProcedure = "/perdure.admin.v1.AdminService/GetCron"
+	// AdminServiceListCronsProcedure is the fully-qualified name of the AdminService's ListCrons RPC.
+	AdminServiceListCronsProcedure = "/perdure.admin.v1.AdminService/ListCrons"
+	// AdminServiceListAuditProcedure is the fully-qualified name of the AdminService's ListAudit RPC.
+	AdminServiceListAuditProcedure = "/perdure.admin.v1.AdminService/ListAudit"
+	// AdminServiceSetAuditRetentionProcedure is the fully-qualified name of the AdminService's
+	// SetAuditRetention RPC.
+	AdminServiceSetAuditRetentionProcedure = "/perdure.admin.v1.AdminService/SetAuditRetention"
 )
 
 // AdminServiceClient is a client for the perdure.admin.v1.AdminService service.
@@ -168,6 +196,7 @@ type AdminServiceClient interface {
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
 	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)
 	ListInstances(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error)
+	CountInstances(context.Context, *v1.CountInstancesRequest) (*v1.CountInstancesResponse, error)
 	GetInstance(context.Context, *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error)
 	GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error)
 	StartInstance(context.Context, *v1.StartInstanceRequest) (*v1.StartInstanceResponse, error)
@@ -180,6 +209,24 @@ type AdminServiceClient interface {
 	SignalEntity(context.Context, *v1.SignalEntityRequest) (*v1.SignalEntityResponse, error)
 	// Says what an instance or an entity is waiting for.
 	ExplainInstance(context.Context, *v1.ExplainInstanceRequest) (*v1.ExplainInstanceResponse, error)
+	// A job first lists the instances that pass its filter. It acts on those alone, once it has been confirmed.
+	CreateJob(context.Context, *v1.CreateJobRequest) (*v1.CreateJobResponse, error)
+	ConfirmJob(context.Context, *v1.ConfirmJobRequest) (*v1.ConfirmJobResponse, error)
+	// A job that has not been confirmed is deleted.
+	CancelJob(context.Context, *v1.CancelJobRequest) (*v1.CancelJobResponse, error)
+	GetJob(context.Context, *v1.GetJobRequest) (*v1.GetJobResponse, error)
+	ListJobs(context.Context, *v1.ListJobsRequest) (*v1.ListJobsResponse, error)
+	// Creates, changes, pauses or resumes a schedule.
+	SetCron(context.Context, *v1.SetCronRequest) (*v1.SetCronResponse, error)
+	// Asks for one run now, whose outcome GetCron then shows.
+	RunCron(context.Context, *v1.RunCronRequest) (*v1.RunCronResponse, error)
+	// The instances that it has started stay.
+	DeleteCron(context.Context, *v1.DeleteCronRequest) (*v1.DeleteCronResponse, error)
+	GetCron(context.Context, *v1.GetCronRequest) (*v1.GetCronResponse, error)
+	ListCrons(context.Context, *v1.ListCronsRequest) (*v1.ListCronsResponse, error)
+	// Any change may give the audit its reason in the header Perdure-Reason, percent-encoded.
+	ListAudit(context.Context, *v1.ListAuditRequest) (*v1.ListAuditResponse, error)
+	SetAuditRetention(context.Context, *v1.SetAuditRetentionRequest) (*v1.SetAuditRetentionResponse, error)
 }
 
 // NewAdminServiceClient constructs a client for the perdure.admin.v1.AdminService service. By
@@ -349,6 +396,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("ListInstances")),
 			connect.WithClientOptions(opts...),
 		),
+		countInstances: connect.NewClient[v1.CountInstancesRequest, v1.CountInstancesResponse](
+			httpClient,
+			baseURL+AdminServiceCountInstancesProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("CountInstances")),
+			connect.WithClientOptions(opts...),
+		),
 		getInstance: connect.NewClient[v1.GetInstanceRequest, v1.GetInstanceResponse](
 			httpClient,
 			baseURL+AdminServiceGetInstanceProcedure,
@@ -415,48 +468,133 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("ExplainInstance")),
 			connect.WithClientOptions(opts...),
 		),
+		createJob: connect.NewClient[v1.CreateJobRequest, v1.CreateJobResponse](
+			httpClient,
+			baseURL+AdminServiceCreateJobProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("CreateJob")),
+			connect.WithClientOptions(opts...),
+		),
+		confirmJob: connect.NewClient[v1.ConfirmJobRequest, v1.ConfirmJobResponse](
+			httpClient,
+			baseURL+AdminServiceConfirmJobProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ConfirmJob")),
+			connect.WithClientOptions(opts...),
+		),
+		cancelJob: connect.NewClient[v1.CancelJobRequest, v1.CancelJobResponse](
+			httpClient,
+			baseURL+AdminServiceCancelJobProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("CancelJob")),
+			connect.WithClientOptions(opts...),
+		),
+		getJob: connect.NewClient[v1.GetJobRequest, v1.GetJobResponse](
+			httpClient,
+			baseURL+AdminServiceGetJobProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetJob")),
+			connect.WithClientOptions(opts...),
+		),
+		listJobs: connect.NewClient[v1.ListJobsRequest, v1.ListJobsResponse](
+			httpClient,
+			baseURL+AdminServiceListJobsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListJobs")),
+			connect.WithClientOptions(opts...),
+		),
+		setCron: connect.NewClient[v1.SetCronRequest, v1.SetCronResponse](
+			httpClient,
+			baseURL+AdminServiceSetCronProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("SetCron")),
+			connect.WithClientOptions(opts...),
+		),
+		runCron: connect.NewClient[v1.RunCronRequest, v1.RunCronResponse](
+			httpClient,
+			baseURL+AdminServiceRunCronProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RunCron")),
+			connect.WithClientOptions(opts...),
+		),
+		deleteCron: connect.NewClient[v1.DeleteCronRequest, v1.DeleteCronResponse](
+			httpClient,
+			baseURL+AdminServiceDeleteCronProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("DeleteCron")),
+			connect.WithClientOptions(opts...),
+		),
+		getCron: connect.NewClient[v1.GetCronRequest, v1.GetCronResponse](
+			httpClient,
+			baseURL+AdminServiceGetCronProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetCron")),
+			connect.WithClientOptions(opts...),
+		),
+		listCrons: connect.NewClient[v1.ListCronsRequest, v1.ListCronsResponse](
+			httpClient,
+			baseURL+AdminServiceListCronsProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListCrons")),
+			connect.WithClientOptions(opts...),
+		),
+		listAudit: connect.NewClient[v1.ListAuditRequest, v1.ListAuditResponse](
+			httpClient,
+			baseURL+AdminServiceListAuditProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ListAudit")),
+			connect.WithClientOptions(opts...),
+		),
+		setAuditRetention: connect.NewClient[v1.SetAuditRetentionRequest, v1.SetAuditRetentionResponse](
+			httpClient,
+			baseURL+AdminServiceSetAuditRetentionProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("SetAuditRetention")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // adminServiceClient implements AdminServiceClient.
 type adminServiceClient struct {
-	getStatus       *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
-	removeNode      *connect.Client[v1.RemoveNodeRequest, v1.RemoveNodeResponse]
-	splitShard      *connect.Client[v1.SplitShardRequest, v1.SplitShardResponse]
-	backup          *connect.Client[v1.BackupRequest, v1.BackupResponse]
-	confirmBackup   *connect.Client[v1.ConfirmBackupRequest, v1.ConfirmBackupResponse]
-	listSchedulers  *connect.Client[v1.ListSchedulersRequest, v1.ListSchedulersResponse]
-	getScheduler    *connect.Client[v1.GetSchedulerRequest, v1.GetSchedulerResponse]
-	setScheduler    *connect.Client[v1.SetSchedulerRequest, v1.SetSchedulerResponse]
-	deleteScheduler *connect.Client[v1.DeleteSchedulerRequest, v1.DeleteSchedulerResponse]
-	listHubs        *connect.Client[v1.ListHubsRequest, v1.ListHubsResponse]
-	getHub          *connect.Client[v1.GetHubRequest, v1.GetHubResponse]
-	createHub       *connect.Client[v1.CreateHubRequest, v1.CreateHubResponse]
-	updateHub       *connect.Client[v1.UpdateHubRequest, v1.UpdateHubResponse]
-	deleteHub       *connect.Client[v1.DeleteHubRequest, v1.DeleteHubResponse]
-	setQueue        *connect.Client[v1.SetQueueRequest, v1.SetQueueResponse]
-	deleteQueue     *connect.Client[v1.DeleteQueueRequest, v1.DeleteQueueResponse]
-	getChange       *connect.Client[v1.GetChangeRequest, v1.GetChangeResponse]
-	getBacklog      *connect.Client[v1.GetBacklogRequest, v1.GetBacklogResponse]
-	listWorkers     *connect.Client[v1.ListWorkersRequest, v1.ListWorkersResponse]
-	getQueueRates   *connect.Client[v1.GetQueueRatesRequest, v1.GetQueueRatesResponse]
-	getLoad         *connect.Client[v1.GetLoadRequest, v1.GetLoadResponse]
-	getTaskUsage    *connect.Client[v1.GetTaskUsageRequest, v1.GetTaskUsageResponse]
-	getCaller       *connect.Client[v1.GetCallerRequest, v1.GetCallerResponse]
-	revokeToken     *connect.Client[v1.RevokeTokenRequest, v1.RevokeTokenResponse]
-	listRevocations *connect.Client[v1.ListRevocationsRequest, v1.ListRevocationsResponse]
-	listInstances   *connect.Client[v1.ListInstancesRequest, v1.ListInstancesResponse]
-	getInstance     *connect.Client[v1.GetInstanceRequest, v1.GetInstanceResponse]
-	getHistory      *connect.Client[v1.GetHistoryRequest, v1.GetHistoryResponse]
-	startInstance   *connect.Client[v1.StartInstanceRequest, v1.StartInstanceResponse]
-	raiseEvent      *connect.Client[v1.RaiseEventRequest, v1.RaiseEventResponse]
-	steerInstance   *connect.Client[v1.SteerInstanceRequest, v1.SteerInstanceResponse]
-	restartInstance *connect.Client[v1.RestartInstanceRequest, v1.RestartInstanceResponse]
-	purgeInstances  *connect.Client[v1.PurgeInstancesRequest, v1.PurgeInstancesResponse]
-	listEntities    *connect.Client[v1.ListEntitiesRequest, v1.ListEntitiesResponse]
-	getEntity       *connect.Client[v1.GetEntityRequest, v1.GetEntityResponse]
-	signalEntity    *connect.Client[v1.SignalEntityRequest, v1.SignalEntityResponse]
-	explainInstance *connect.Client[v1.ExplainInstanceRequest, v1.ExplainInstanceResponse]
+	getStatus         *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
+	removeNode        *connect.Client[v1.RemoveNodeRequest, v1.RemoveNodeResponse]
+	splitShard        *connect.Client[v1.SplitShardRequest, v1.SplitShardResponse]
+	backup            *connect.Client[v1.BackupRequest, v1.BackupResponse]
+	confirmBackup     *connect.Client[v1.ConfirmBackupRequest, v1.ConfirmBackupResponse]
+	listSchedulers    *connect.Client[v1.ListSchedulersRequest, v1.ListSchedulersResponse]
+	getScheduler      *connect.Client[v1.GetSchedulerRequest, v1.GetSchedulerResponse]
+	setScheduler      *connect.Client[v1.SetSchedulerRequest, v1.SetSchedulerResponse]
+	deleteScheduler   *connect.Client[v1.DeleteSchedulerRequest, v1.DeleteSchedulerResponse]
+	listHubs          *connect.Client[v1.ListHubsRequest, v1.ListHubsResponse]
+	getHub            *connect.Client[v1.GetHubRequest, v1.GetHubResponse]
+	createHub         *connect.Client[v1.CreateHubRequest, v1.CreateHubResponse]
+	updateHub         *connect.Client[v1.UpdateHubRequest, v1.UpdateHubResponse]
+	deleteHub         *connect.Client[v1.DeleteHubRequest, v1.DeleteHubResponse]
+	setQueue          *connect.Client[v1.SetQueueRequest, v1.SetQueueResponse]
+	deleteQueue       *connect.Client[v1.DeleteQueueRequest, v1.DeleteQueueResponse]
+	getChange         *connect.Client[v1.GetChangeRequest, v1.GetChangeResponse]
+	getBacklog        *connect.Client[v1.GetBacklogRequest, v1.GetBacklogResponse]
+	listWorkers       *connect.Client[v1.ListWorkersRequest, v1.ListWorkersResponse]
+	getQueueRates     *connect.Client[v1.GetQueueRatesRequest, v1.GetQueueRatesResponse]
+	getLoad           *connect.Client[v1.GetLoadRequest, v1.GetLoadResponse]
+	getTaskUsage      *connect.Client[v1.GetTaskUsageRequest, v1.GetTaskUsageResponse]
+	getCaller         *connect.Client[v1.GetCallerRequest, v1.GetCallerResponse]
+	revokeToken       *connect.Client[v1.RevokeTokenRequest, v1.RevokeTokenResponse]
+	listRevocations   *connect.Client[v1.ListRevocationsRequest, v1.ListRevocationsResponse]
+	listInstances     *connect.Client[v1.ListInstancesRequest, v1.ListInstancesResponse]
+	countInstances    *connect.Client[v1.CountInstancesRequest, v1.CountInstancesResponse]
+	getInstance       *connect.Client[v1.GetInstanceRequest, v1.GetInstanceResponse]
+	getHistory        *connect.Client[v1.GetHistoryRequest, v1.GetHistoryResponse]
+	startInstance     *connect.Client[v1.StartInstanceRequest, v1.StartInstanceResponse]
+	raiseEvent        *connect.Client[v1.RaiseEventRequest, v1.RaiseEventResponse]
+	steerInstance     *connect.Client[v1.SteerInstanceRequest, v1.SteerInstanceResponse]
+	restartInstance   *connect.Client[v1.RestartInstanceRequest, v1.RestartInstanceResponse]
+	purgeInstances    *connect.Client[v1.PurgeInstancesRequest, v1.PurgeInstancesResponse]
+	listEntities      *connect.Client[v1.ListEntitiesRequest, v1.ListEntitiesResponse]
+	getEntity         *connect.Client[v1.GetEntityRequest, v1.GetEntityResponse]
+	signalEntity      *connect.Client[v1.SignalEntityRequest, v1.SignalEntityResponse]
+	explainInstance   *connect.Client[v1.ExplainInstanceRequest, v1.ExplainInstanceResponse]
+	createJob         *connect.Client[v1.CreateJobRequest, v1.CreateJobResponse]
+	confirmJob        *connect.Client[v1.ConfirmJobRequest, v1.ConfirmJobResponse]
+	cancelJob         *connect.Client[v1.CancelJobRequest, v1.CancelJobResponse]
+	getJob            *connect.Client[v1.GetJobRequest, v1.GetJobResponse]
+	listJobs          *connect.Client[v1.ListJobsRequest, v1.ListJobsResponse]
+	setCron           *connect.Client[v1.SetCronRequest, v1.SetCronResponse]
+	runCron           *connect.Client[v1.RunCronRequest, v1.RunCronResponse]
+	deleteCron        *connect.Client[v1.DeleteCronRequest, v1.DeleteCronResponse]
+	getCron           *connect.Client[v1.GetCronRequest, v1.GetCronResponse]
+	listCrons         *connect.Client[v1.ListCronsRequest, v1.ListCronsResponse]
+	listAudit         *connect.Client[v1.ListAuditRequest, v1.ListAuditResponse]
+	setAuditRetention *connect.Client[v1.SetAuditRetentionRequest, v1.SetAuditRetentionResponse]
 }
 
 // GetStatus calls perdure.admin.v1.AdminService.GetStatus.
@@ -689,6 +827,15 @@ func (c *adminServiceClient) ListInstances(ctx context.Context, req *v1.ListInst
 	return nil, err
 }
 
+// CountInstances calls perdure.admin.v1.AdminService.CountInstances.
+func (c *adminServiceClient) CountInstances(ctx context.Context, req *v1.CountInstancesRequest) (*v1.CountInstancesResponse, error) {
+	response, err := c.countInstances.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetInstance calls perdure.admin.v1.AdminService.GetInstance.
 func (c *adminServiceClient) GetInstance(ctx context.Context, req *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error) {
 	response, err := c.getInstance.CallUnary(ctx, connect.NewRequest(req))
@@ -788,6 +935,114 @@ func (c *adminServiceClient) ExplainInstance(ctx context.Context, req *v1.Explai
 	return nil, err
 }
 
+// CreateJob calls perdure.admin.v1.AdminService.CreateJob.
+func (c *adminServiceClient) CreateJob(ctx context.Context, req *v1.CreateJobRequest) (*v1.CreateJobResponse, error) {
+	response, err := c.createJob.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ConfirmJob calls perdure.admin.v1.AdminService.ConfirmJob.
+func (c *adminServiceClient) ConfirmJob(ctx context.Context, req *v1.ConfirmJobRequest) (*v1.ConfirmJobResponse, error) {
+	response, err := c.confirmJob.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// CancelJob calls perdure.admin.v1.AdminService.CancelJob.
+func (c *adminServiceClient) CancelJob(ctx context.Context, req *v1.CancelJobRequest) (*v1.CancelJobResponse, error) {
+	response, err := c.cancelJob.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetJob calls perdure.admin.v1.AdminService.GetJob.
+func (c *adminServiceClient) GetJob(ctx context.Context, req *v1.GetJobRequest) (*v1.GetJobResponse, error) {
+	response, err := c.getJob.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListJobs calls perdure.admin.v1.AdminService.ListJobs.
+func (c *adminServiceClient) ListJobs(ctx context.Context, req *v1.ListJobsRequest) (*v1.ListJobsResponse, error) {
+	response, err := c.listJobs.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetCron calls perdure.admin.v1.AdminService.SetCron.
+func (c *adminServiceClient) SetCron(ctx context.Context, req *v1.SetCronRequest) (*v1.SetCronResponse, error) {
+	response, err := c.setCron.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RunCron calls perdure.admin.v1.AdminService.RunCron.
+func (c *adminServiceClient) RunCron(ctx context.Context, req *v1.RunCronRequest) (*v1.RunCronResponse, error) {
+	response, err := c.runCron.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteCron calls perdure.admin.v1.AdminService.DeleteCron.
+func (c *adminServiceClient) DeleteCron(ctx context.Context, req *v1.DeleteCronRequest) (*v1.DeleteCronResponse, error) {
+	response, err := c.deleteCron.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetCron calls perdure.admin.v1.AdminService.GetCron.
+func (c *adminServiceClient) GetCron(ctx context.Context, req *v1.GetCronRequest) (*v1.GetCronResponse, error) {
+	response, err := c.getCron.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListCrons calls perdure.admin.v1.AdminService.ListCrons.
+func (c *adminServiceClient) ListCrons(ctx context.Context, req *v1.ListCronsRequest) (*v1.ListCronsResponse, error) {
+	response, err := c.listCrons.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListAudit calls perdure.admin.v1.AdminService.ListAudit.
+func (c *adminServiceClient) ListAudit(ctx context.Context, req *v1.ListAuditRequest) (*v1.ListAuditResponse, error) {
+	response, err := c.listAudit.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetAuditRetention calls perdure.admin.v1.AdminService.SetAuditRetention.
+func (c *adminServiceClient) SetAuditRetention(ctx context.Context, req *v1.SetAuditRetentionRequest) (*v1.SetAuditRetentionResponse, error) {
+	response, err := c.setAuditRetention.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // AdminServiceHandler is an implementation of the perdure.admin.v1.AdminService service.
 type AdminServiceHandler interface {
 	// Answers from any node, with or without a quorum.
@@ -825,6 +1080,7 @@ type AdminServiceHandler interface {
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
 	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)
 	ListInstances(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error)
+	CountInstances(context.Context, *v1.CountInstancesRequest) (*v1.CountInstancesResponse, error)
 	GetInstance(context.Context, *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error)
 	GetHistory(context.Context, *v1.GetHistoryRequest) (*v1.GetHistoryResponse, error)
 	StartInstance(context.Context, *v1.StartInstanceRequest) (*v1.StartInstanceResponse, error)
@@ -837,6 +1093,24 @@ type AdminServiceHandler interface {
 	SignalEntity(context.Context, *v1.SignalEntityRequest) (*v1.SignalEntityResponse, error)
 	// Says what an instance or an entity is waiting for.
 	ExplainInstance(context.Context, *v1.ExplainInstanceRequest) (*v1.ExplainInstanceResponse, error)
+	// A job first lists the instances that pass its filter. It acts on those alone, once it has been confirmed.
+	CreateJob(context.Context, *v1.CreateJobRequest) (*v1.CreateJobResponse, error)
+	ConfirmJob(context.Context, *v1.ConfirmJobRequest) (*v1.ConfirmJobResponse, error)
+	// A job that has not been confirmed is deleted.
+	CancelJob(context.Context, *v1.CancelJobRequest) (*v1.CancelJobResponse, error)
+	GetJob(context.Context, *v1.GetJobRequest) (*v1.GetJobResponse, error)
+	ListJobs(context.Context, *v1.ListJobsRequest) (*v1.ListJobsResponse, error)
+	// Creates, changes, pauses or resumes a schedule.
+	SetCron(context.Context, *v1.SetCronRequest) (*v1.SetCronResponse, error)
+	// Asks for one run now, whose outcome GetCron then shows.
+	RunCron(context.Context, *v1.RunCronRequest) (*v1.RunCronResponse, error)
+	// The instances that it has started stay.
+	DeleteCron(context.Context, *v1.DeleteCronRequest) (*v1.DeleteCronResponse, error)
+	GetCron(context.Context, *v1.GetCronRequest) (*v1.GetCronResponse, error)
+	ListCrons(context.Context, *v1.ListCronsRequest) (*v1.ListCronsResponse, error)
+	// Any change may give the audit its reason in the header Perdure-Reason, percent-encoded.
+	ListAudit(context.Context, *v1.ListAuditRequest) (*v1.ListAuditResponse, error)
+	SetAuditRetention(context.Context, *v1.SetAuditRetentionRequest) (*v1.SetAuditRetentionResponse, error)
 }
 
 // NewAdminServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -1002,6 +1276,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("ListInstances")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceCountInstancesHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceCountInstancesProcedure,
+		svc.CountInstances,
+		connect.WithSchema(adminServiceMethods.ByName("CountInstances")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceGetInstanceHandler := connect.NewUnaryHandlerSimple(
 		AdminServiceGetInstanceProcedure,
 		svc.GetInstance,
@@ -1068,6 +1348,78 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("ExplainInstance")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceCreateJobHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceCreateJobProcedure,
+		svc.CreateJob,
+		connect.WithSchema(adminServiceMethods.ByName("CreateJob")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceConfirmJobHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceConfirmJobProcedure,
+		svc.ConfirmJob,
+		connect.WithSchema(adminServiceMethods.ByName("ConfirmJob")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceCancelJobHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceCancelJobProcedure,
+		svc.CancelJob,
+		connect.WithSchema(adminServiceMethods.ByName("CancelJob")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetJobHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetJobProcedure,
+		svc.GetJob,
+		connect.WithSchema(adminServiceMethods.ByName("GetJob")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListJobsHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListJobsProcedure,
+		svc.ListJobs,
+		connect.WithSchema(adminServiceMethods.ByName("ListJobs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceSetCronHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceSetCronProcedure,
+		svc.SetCron,
+		connect.WithSchema(adminServiceMethods.ByName("SetCron")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceRunCronHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceRunCronProcedure,
+		svc.RunCron,
+		connect.WithSchema(adminServiceMethods.ByName("RunCron")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceDeleteCronHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceDeleteCronProcedure,
+		svc.DeleteCron,
+		connect.WithSchema(adminServiceMethods.ByName("DeleteCron")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetCronHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetCronProcedure,
+		svc.GetCron,
+		connect.WithSchema(adminServiceMethods.ByName("GetCron")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListCronsHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListCronsProcedure,
+		svc.ListCrons,
+		connect.WithSchema(adminServiceMethods.ByName("ListCrons")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceListAuditHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceListAuditProcedure,
+		svc.ListAudit,
+		connect.WithSchema(adminServiceMethods.ByName("ListAudit")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceSetAuditRetentionHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceSetAuditRetentionProcedure,
+		svc.SetAuditRetention,
+		connect.WithSchema(adminServiceMethods.ByName("SetAuditRetention")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/perdure.admin.v1.AdminService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AdminServiceGetStatusProcedure:
@@ -1122,6 +1474,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceListRevocationsHandler.ServeHTTP(w, r)
 		case AdminServiceListInstancesProcedure:
 			adminServiceListInstancesHandler.ServeHTTP(w, r)
+		case AdminServiceCountInstancesProcedure:
+			adminServiceCountInstancesHandler.ServeHTTP(w, r)
 		case AdminServiceGetInstanceProcedure:
 			adminServiceGetInstanceHandler.ServeHTTP(w, r)
 		case AdminServiceGetHistoryProcedure:
@@ -1144,6 +1498,30 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceSignalEntityHandler.ServeHTTP(w, r)
 		case AdminServiceExplainInstanceProcedure:
 			adminServiceExplainInstanceHandler.ServeHTTP(w, r)
+		case AdminServiceCreateJobProcedure:
+			adminServiceCreateJobHandler.ServeHTTP(w, r)
+		case AdminServiceConfirmJobProcedure:
+			adminServiceConfirmJobHandler.ServeHTTP(w, r)
+		case AdminServiceCancelJobProcedure:
+			adminServiceCancelJobHandler.ServeHTTP(w, r)
+		case AdminServiceGetJobProcedure:
+			adminServiceGetJobHandler.ServeHTTP(w, r)
+		case AdminServiceListJobsProcedure:
+			adminServiceListJobsHandler.ServeHTTP(w, r)
+		case AdminServiceSetCronProcedure:
+			adminServiceSetCronHandler.ServeHTTP(w, r)
+		case AdminServiceRunCronProcedure:
+			adminServiceRunCronHandler.ServeHTTP(w, r)
+		case AdminServiceDeleteCronProcedure:
+			adminServiceDeleteCronHandler.ServeHTTP(w, r)
+		case AdminServiceGetCronProcedure:
+			adminServiceGetCronHandler.ServeHTTP(w, r)
+		case AdminServiceListCronsProcedure:
+			adminServiceListCronsHandler.ServeHTTP(w, r)
+		case AdminServiceListAuditProcedure:
+			adminServiceListAuditHandler.ServeHTTP(w, r)
+		case AdminServiceSetAuditRetentionProcedure:
+			adminServiceSetAuditRetentionHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -1257,6 +1635,10 @@ func (UnimplementedAdminServiceHandler) ListInstances(context.Context, *v1.ListI
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListInstances is not implemented"))
 }
 
+func (UnimplementedAdminServiceHandler) CountInstances(context.Context, *v1.CountInstancesRequest) (*v1.CountInstancesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.CountInstances is not implemented"))
+}
+
 func (UnimplementedAdminServiceHandler) GetInstance(context.Context, *v1.GetInstanceRequest) (*v1.GetInstanceResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetInstance is not implemented"))
 }
@@ -1299,4 +1681,52 @@ func (UnimplementedAdminServiceHandler) SignalEntity(context.Context, *v1.Signal
 
 func (UnimplementedAdminServiceHandler) ExplainInstance(context.Context, *v1.ExplainInstanceRequest) (*v1.ExplainInstanceResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ExplainInstance is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) CreateJob(context.Context, *v1.CreateJobRequest) (*v1.CreateJobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.CreateJob is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ConfirmJob(context.Context, *v1.ConfirmJobRequest) (*v1.ConfirmJobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ConfirmJob is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) CancelJob(context.Context, *v1.CancelJobRequest) (*v1.CancelJobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.CancelJob is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetJob(context.Context, *v1.GetJobRequest) (*v1.GetJobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetJob is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListJobs(context.Context, *v1.ListJobsRequest) (*v1.ListJobsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListJobs is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) SetCron(context.Context, *v1.SetCronRequest) (*v1.SetCronResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.SetCron is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RunCron(context.Context, *v1.RunCronRequest) (*v1.RunCronResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.RunCron is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) DeleteCron(context.Context, *v1.DeleteCronRequest) (*v1.DeleteCronResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.DeleteCron is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetCron(context.Context, *v1.GetCronRequest) (*v1.GetCronResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.GetCron is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListCrons(context.Context, *v1.ListCronsRequest) (*v1.ListCronsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListCrons is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ListAudit(context.Context, *v1.ListAuditRequest) (*v1.ListAuditResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.ListAudit is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) SetAuditRetention(context.Context, *v1.SetAuditRetentionRequest) (*v1.SetAuditRetentionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("perdure.admin.v1.AdminService.SetAuditRetention is not implemented"))
 }
