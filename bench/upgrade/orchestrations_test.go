@@ -212,6 +212,33 @@ func completed() state {
 	}
 }
 
+func tagged() state {
+	isFound := func(s *site) error {
+		found, err := s.nodes[0].Admin().ListInstances(s.t.Context(), &adminv1.ListInstancesRequest{Hub: ordersHub, Tags: map[string]string{"order": "17"}})
+		if len(found.GetInstances()) != 1 {
+			return fmt.Errorf("a search by its tag found %v, %w", found, err)
+		}
+		return nil
+	}
+	return state{
+		name: "tagged",
+		enter: func(s *site) {
+			harness.Check(s.t, s.orders.StartTagged(s.t.Context(), map[string]string{"order": "17"}, "tagged", "Sequence", ""))
+			s.awaitRecord("tagged", "COMPLETED")
+		},
+		holds: isFound,
+		finish: func(s *site) {
+			// A recursive operation waits for the pass that also builds the index.
+			s.cli("instance terminate tagged --recursive --hub " + ordersHub)
+			harness.Check(s.t, isFound(s))
+			s.cli("instance purge --all --yes --tag order=17 --hub " + ordersHub)
+			if state, err := s.orders.Get(s.t.Context(), "tagged"); state != nil || err != nil {
+				s.t.Errorf("a purge by its tag left %v, %v", state, err)
+			}
+		},
+	}
+}
+
 func failed() state {
 	var before record
 	return state{

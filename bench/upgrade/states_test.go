@@ -23,6 +23,7 @@ func everyState() []state {
 		childrenOfEarlierRounds(),
 		suspendedWithHeldEvents(),
 		completed(),
+		tagged(),
 		failed(),
 		terminated(),
 		continuedAsNew(),
