@@ -46,13 +46,18 @@ type Gate struct {
 	provider *Provider
 	verified *lru.Cache[[sha256.Size]byte, *Identity]
 	now      func() time.Time
+	workers  Workers
+	renewals *renewals
 }
 
 // NewGate returns a gate that accepts the tokens of an issuer and of a provider. Either or both may be nil.
 // The channel closes once the catalog has caught up, and is nil for one that is never behind.
 func NewGate(c Catalog, caughtUp <-chan struct{}, issuer *Issuer, provider *Provider) *Gate {
 	verified, _ := lru.New[[sha256.Size]byte, *Identity](cachedTokens) // Only a size of zero fails.
-	return &Gate{catalog: c, caughtUp: caughtUp, issuer: issuer, provider: provider, verified: verified, now: time.Now}
+	return &Gate{
+		catalog: c, caughtUp: caughtUp, issuer: issuer, provider: provider, verified: verified, now: time.Now,
+		renewals: &renewals{byHolder: map[holder]*renewal{}},
+	}
 }
 
 // Run keeps the provider's keys fresh until ctx ends.
@@ -85,6 +90,9 @@ func (g *Gate) Admit(ctx context.Context, caller Caller, action Action, scope Sc
 	}
 	if err := g.permit(g.catalog.View(), who, caller, action, scope); err != nil {
 		return nil, err
+	}
+	if action == Work && g.Required() {
+		g.renewals.note(caller.RemoteAddr, who)
 	}
 	return who, nil
 }

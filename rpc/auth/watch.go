@@ -12,8 +12,8 @@ import (
 const watchDelay = 500 * time.Millisecond
 
 // Watch is Authorize for a stream or a long wait. The context ends, with the refusal as its cause, once the token is
-// revoked, its key is withdrawn or the address is no longer allowed. It outlasts the token's expiry, since SDKs cannot
-// renew the token of an open stream. Call stop when the call is over.
+// revoked, its key is withdrawn or the address is no longer allowed. A worker's stream also ends some time after its
+// token has expired, while a call that asks for one answer still gets it. Call stop when the call is over.
 func (g *Gate) Watch(ctx context.Context, caller Caller, procedure, hub string) (_ context.Context, stop func(), _ error) {
 	return g.watch(ctx, caller, rules[procedure], HubScope(hub))
 }
@@ -24,7 +24,13 @@ func (g *Gate) watch(ctx context.Context, caller Caller, action Action, scope Sc
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	watcher := time.AfterFunc(watchDelay, func() { cancel(g.awaitRefusal(ctx, who, caller, action, scope)) })
+	watcher := time.AfterFunc(watchDelay, func() {
+		if action == Work && g.Required() {
+			cancel(g.superviseWorker(ctx, who, caller, scope))
+		} else {
+			cancel(g.awaitRefusal(ctx, who, caller, action, scope))
+		}
+	})
 	stop := func() {
 		cancel(nil)
 		watcher.Stop()
