@@ -19,5 +19,8 @@ func storeFileLimit() int { return min(reservedFiles(openFileLimit())/4, 16_384)
 // strangerLimit is how many connections to the peer port may have yet to show the cluster key.
 func strangerLimit() int { return reservedFiles(openFileLimit()) / 8 }
 
+// gossipConnectionLimit is how many connections the gossip port keeps. Each may take a buffer too, so it has a ceiling.
+func gossipConnectionLimit() int { return min(max(reservedFiles(openFileLimit())/32, 1), 128) }
+
 // unlimitedFiles stands for no limit.
 const unlimitedFiles = 1 << 30

@@ -30,7 +30,10 @@ func (n *node) openPeerPorts() (*gossip.Gossip, error) {
 	if peerAddress, err = s.advertised(peerAddress, s.AdvertisePeer); err != nil {
 		return nil, err
 	}
-	cfg := gossip.Config{Join: s.Join, AddressBook: filepath.Join(s.DataDir, "peers.json"), Keys: keys, Logger: n.logger, Wanted: n.mayBeMember}
+	cfg := gossip.Config{
+		Join: s.Join, AddressBook: filepath.Join(s.DataDir, "peers.json"), Keys: keys, MaxConnections: gossipConnectionLimit(),
+		Logger: n.logger, Wanted: n.mayBeMember,
+	}
 	if cfg.Listen, err = net.ResolveTCPAddr("tcp", s.GossipListen); err != nil || cfg.Listen.Port == 0 {
 		return nil, errors.Join(errors.New("--gossip-listen must be HOST:PORT, with a port that others can be told"), err)
 	}

@@ -6,6 +6,7 @@ package gossip
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"log/slog"
@@ -30,6 +31,8 @@ type Config struct {
 	// Keys are as for SetKeys.
 	Keys []peer.Key
 	Self *peerv1.Presence
+	// MaxConnections bounds those that others have open to the port. Past it, the oldest is closed. Zero means no bound.
+	MaxConnections int
 	// Wanted reports whether a node that has fallen silent is worth looking for.
 	Wanted func(node string) bool
 	Logger *slog.Logger
@@ -52,6 +55,9 @@ type Gossip struct {
 	self     *peerv1.Presence
 	heard    map[string]*sighting
 	refusals map[string]string
+	// answered holds the addresses that have ever been joined, and unanswered the entries of Join that lead to others.
+	answered   map[string]bool
+	unanswered []string
 }
 
 // A sighting is the latest start of a node that gossip has reported.
@@ -64,7 +70,7 @@ type sighting struct {
 // Start opens the gossip port and keeps looking for the other nodes.
 func Start(cfg Config) (*Gossip, error) {
 	g := &Gossip{
-		cfg: cfg, self: cfg.Self, heard: map[string]*sighting{}, refusals: map[string]string{},
+		cfg: cfg, self: cfg.Self, heard: map[string]*sighting{}, refusals: map[string]string{}, answered: map[string]bool{},
 		sightingChanged: make(chan struct{}, 1), searched: make(chan struct{}), keyring: new(memberlist.Keyring),
 	}
 	if err := g.SetKeys(cfg.Keys...); err != nil {
@@ -87,10 +93,14 @@ func Start(cfg Config) (*Gossip, error) {
 	config.Events = d
 	config.Alive = d
 	config.Merge = d
-	var err error
-	g.list, err = memberlist.Create(config)
+	transport, err := newBoundedTransport(config, cfg.MaxConnections)
 	if err != nil {
 		return nil, fmt.Errorf("open the gossip port: %w", err)
+	}
+	config.Transport = transport
+	g.list, err = memberlist.Create(config)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), transport.Shutdown())
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop

@@ -20,13 +20,15 @@ const (
 func (g *Gossip) search(ctx context.Context) {
 	for pause := firstSearchPause; ; pause = min(pause*3/2, lastSearchPause) {
 		var joins sync.WaitGroup
-		for _, address := range g.missing(ctx) {
+		seeds := g.resolveSeeds(ctx)
+		for _, address := range g.missing(seeds) {
 			joins.Go(func() {
 				_, err := g.list.Join([]string{address})
 				g.record(address, err)
 			})
 		}
 		joins.Wait()
+		g.noteUnanswered(seeds)
 		if pause == firstSearchPause {
 			close(g.searched)
 		}
@@ -38,10 +40,11 @@ func (g *Gossip) search(ctx context.Context) {
 	}
 }
 
-func (g *Gossip) missing(ctx context.Context) []string {
+// resolveSeeds returns the addresses of each entry of Join.
+func (g *Gossip) resolveSeeds(ctx context.Context) map[string][]string {
 	ctx, cancel := context.WithTimeout(ctx, lastSearchPause)
 	defer cancel()
-	addresses := map[string]bool{}
+	seeds := map[string][]string{}
 	for _, seed := range g.cfg.Join {
 		host, port, _ := net.SplitHostPort(seed) // It was checked as a setting.
 		ips, err := net.DefaultResolver.LookupHost(ctx, host)
@@ -49,7 +52,35 @@ func (g *Gossip) missing(ctx context.Context) []string {
 			g.cfg.Logger.Debug("cannot resolve an address to join", "cause", err)
 		}
 		for _, ip := range ips {
-			addresses[net.JoinHostPort(ip, port)] = true
+			seeds[seed] = append(seeds[seed], net.JoinHostPort(ip, port))
+		}
+	}
+	return seeds
+}
+
+func (g *Gossip) noteUnanswered(seeds map[string][]string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, s := range g.heard {
+		g.answered[s.address] = true
+	}
+	g.unanswered = slices.DeleteFunc(slices.Clone(g.cfg.Join), func(seed string) bool {
+		return len(seeds[seed]) > 0 && !slices.ContainsFunc(seeds[seed], func(address string) bool { return !g.answered[address] })
+	})
+}
+
+// Unanswered lists the entries of Join that name no address, or one at which no node has been found.
+func (g *Gossip) Unanswered() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.unanswered
+}
+
+func (g *Gossip) missing(seeds map[string][]string) []string {
+	addresses := map[string]bool{}
+	for _, resolved := range seeds {
+		for _, address := range resolved {
+			addresses[address] = true
 		}
 	}
 	for _, address := range g.memberAddresses() {
@@ -85,6 +116,9 @@ func (g *Gossip) record(address string, err error) {
 	defer g.mu.Unlock()
 	if refusal != "" && g.refusals[address] != refusal {
 		g.cfg.Logger.Error("refused by a node that it was told to join", "cause", refusal)
+	}
+	if err == nil {
+		g.answered[address] = true
 	}
 	g.refusals[address] = refusal
 	if refusal == "" {

@@ -90,6 +90,9 @@ func (m *Membership) tryToJoinOrFound(ctx context.Context, began time.Time) erro
 			"or found a new cluster with --bootstrap-expect")
 	case m.Network.FormerMemberCalled(callerTimeout):
 		m.reportWaiting("a cluster is calling a member that had this address, so this node waits to join it and founds no other")
+	case m.Founders == 1 && m.gossip != nil && len(m.gossip.Unanswered()) > 0:
+		m.reportWaiting("no node has answered at " + strings.Join(m.gossip.Unanswered(), ", ") + ", where this node's cluster may be; " +
+			"start those nodes, or leave out --join to found a new cluster")
 	case m.Founders == 1 && m.gossip != nil && time.Since(began) < listenBeforeFounding:
 		m.reportWaiting("listening for an existing cluster before founding one")
 	case len(candidates) < int(m.Founders):

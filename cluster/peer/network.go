@@ -54,7 +54,7 @@ type Network struct {
 	tasks  sync.WaitGroup
 	// formerMemberCalled is when a member of some cluster last dialled this address and expected another node.
 	formerMemberCalled atomic.Pointer[time.Time]
-	strangers          strangers
+	strangers          Strangers
 	// boards holds a *board for each node that has been asked about.
 	boards sync.Map
 
@@ -107,7 +107,7 @@ func (n *Network) Listen(address string, keys ...Key) (net.Addr, error) {
 				time.Sleep(10 * time.Millisecond) // Out of descriptors, or closing.
 				continue
 			}
-			greeted := n.strangers.add(conn, n.cfg.MaxStrangers)
+			greeted := n.strangers.Add(conn, n.cfg.MaxStrangers)
 			n.tasks.Go(func() { n.accept(conn, greeted) })
 		}
 	})

@@ -17,12 +17,12 @@ func (c *notedConn) Close() error {
 }
 
 func TestACrowdOfStrangersDisplacesOnlyTheOldestThatHasNotGreeted(t *testing.T) {
-	var all strangers
+	var all Strangers
 	conns := []*notedConn{{}, {}, {}, {}}
-	greeted := all.add(conns[0], 2)
+	greeted := all.Add(conns[0], 2)
 	greeted()
 	for _, conn := range conns[1:] {
-		defer all.add(conn, 2)()
+		defer all.Add(conn, 2)()
 	}
 	var closed []bool
 	for _, conn := range conns {
