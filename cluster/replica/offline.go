@@ -61,10 +61,18 @@ func (in *Import) Close() error {
 	return errors.Join(err, in.store.close(), SyncDir(in.store.dir), in.failure)
 }
 
-// Salvage shows fn a group's state with its whole log applied, committed or not, and how many batches made that state.
+// Remains describes what is left of a replica.
+type Remains struct {
+	// Batches is how many made its state.
+	Batches uint64
+	// LacksLog is true if the state is only what had been flushed.
+	LacksLog bool
+}
+
+// Salvage shows fn a group's state with its whole log applied, committed or not.
 // It works on a copy under scratch, and leaves the replica as it was. It does without a log that has been lost,
 // and fails with [ErrIncomplete] if the state has.
-func Salvage(dir, scratch string, fn func(batches uint64, state kv.Snapshot) error) (err error) {
+func Salvage(dir, scratch string, fn func(Remains, kv.Snapshot) error) (err error) {
 	var failure error
 	original, copied := offlineStore(dir, &failure), offlineStore(scratch, &failure)
 	if err := original.open(); err != nil {
@@ -77,6 +85,7 @@ func Salvage(dir, scratch string, fn func(batches uint64, state kv.Snapshot) err
 		return err
 	}
 	defer func() { err = errors.Join(err, copied.close()) }()
+	var remains Remains
 	var log *diskLog
 	if err = original.checkLogExists(); err == nil {
 		log, err = openLog(original.path(logFile), copied.halt)
@@ -85,6 +94,7 @@ func Salvage(dir, scratch string, fn func(batches uint64, state kv.Snapshot) err
 	case err == nil:
 		err = errors.Join(replay(log, copied), log.Close())
 	case errors.Is(err, ErrIncomplete) && copied.progress.Load().index > 0:
+		remains.LacksLog = true
 		err = nil
 	}
 	if errors.Is(failure, errDiverged) {
@@ -95,7 +105,8 @@ func Salvage(dir, scratch string, fn func(batches uint64, state kv.Snapshot) err
 	if err = errors.Join(err, failure); err != nil {
 		return err
 	}
-	return copied.view(func(state kv.Snapshot) error { return fn(copied.progress.Load().stamp.seq, state) })
+	remains.Batches = copied.progress.Load().stamp.seq
+	return copied.view(func(state kv.Snapshot) error { return fn(remains, state) })
 }
 
 // replay applies the entries of a log that a store lacks.

@@ -76,7 +76,18 @@ func salvageCommand() *cobra.Command {
 			"It may lack the cluster's last writes, and a message between shards from that moment may be lost or repeated.",
 		Example: "  perdure salvage rescued.perdure --data-dir /var/lib/perdure",
 	}, func(p *printer, args []string) error {
-		return saveArchive(p, args[0], func(out io.Writer) error { return backup.Salvage(dirs, out) })
+		return saveArchive(p, args[0], func(out io.Writer) error {
+			findings, err := backup.Salvage(dirs, out)
+			if err != nil {
+				return err
+			}
+			for _, finding := range findings {
+				p.note("%s", finding)
+			}
+			p.note("This is not a consistent backup. It may lack the last writes, and a message between shards may be lost or repeated.")
+			p.note("Once it is restored, look over the instances that were active, with `perdure instance list` and `perdure instance why`.")
+			return nil
+		})
 	})
 	cmd.Flags().StringArrayVar(&dirs, "data-dir", []string{"./perdure-data"}, "a surviving node's data `DIR`; may be repeated")
 	return cmd
