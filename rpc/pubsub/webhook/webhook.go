@@ -26,6 +26,10 @@ const (
 	callTimeout = 30 * time.Second
 	// Node closes a connection that has been idle for five seconds, and a POST that meets that is lost.
 	idleTimeout = 4 * time.Second
+	// All calls to a handler share one HTTP/2 connection, which a balancer may drop without a word. One that has brought
+	// nothing for pingInterval is pinged, and is given up if the answer takes pingTimeout.
+	pingInterval = 2 * time.Second
+	pingTimeout  = 8 * time.Second
 
 	originHeader = "WebHook-Request-Origin"
 	stateHeader  = "ce-connectionState"
@@ -74,6 +78,7 @@ func NewClient(connections int) *Client {
 		MaxConnsPerHost:        max(connections/2, 1),
 		TLSHandshakeTimeout:    10 * time.Second,
 		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingInterval, PingTimeout: pingTimeout, WriteByteTimeout: pingTimeout},
 		MaxIdleConnsPerHost:    256,
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: 64 << 10,
@@ -169,7 +174,6 @@ func (e *Event) describe(header http.Header) {
 		"ce-hub":          e.Hub,
 		"ce-connectionId": e.Connection,
 		"ce-eventName":    e.Name,
-		"ce-userId":       escape(e.User),
 		"ce-subprotocol":  e.Subprotocol,
 		"ce-signature":    strings.Join(signatures, ","),
 		stateHeader:       e.State,
@@ -178,17 +182,32 @@ func (e *Event) describe(header http.Header) {
 			header.Set(name, value)
 		}
 	}
+	describeUser(header, e.User)
 }
 
-// escape percent-encodes what a header cannot carry as it is.
-func escape(text string) string {
+// describeUser sends an id as it is if it can, since no handler library decodes one. Those read other bytes than ASCII
+// each in its own way, or refuse them.
+func describeUser(header http.Header, user string) {
+	if user == "" {
+		return
+	}
 	var escaped []byte
-	for i, c := range []byte(text) {
-		if c < ' ' || c > '~' || c == '%' || c == ' ' && (i == 0 || i == len(text)-1) {
-			escaped = fmt.Appendf(escaped, "%%%02X", c)
-		} else {
+	fits := true
+	for i, c := range []byte(user) {
+		isInner := i > 0 && i < len(user)-1
+		isCarried := c > ' ' && c <= '~' || isInner && (c == ' ' || c == '\t')
+		fits = fits && isCarried
+		if isCarried && c != '%' {
 			escaped = append(escaped, c)
+		} else {
+			escaped = fmt.Appendf(escaped, "%%%02X", c)
 		}
 	}
-	return string(escaped)
+	if fits {
+		header.Set("ce-userId", user)
+		return
+	}
+	header.Set("ce-userId", string(escaped))
+	// Another user's id may be this very text.
+	header.Set("ce-userIdEncoding", "percent")
 }
