@@ -27,11 +27,16 @@ func (h *Handler) AddPubSub(service *manage.Service) {
 	const (
 		all      = group + "/providers/" + pubSubType
 		instance = all + "/{instance}"
+		location = "/subscriptions/{subscription}/providers/Microsoft.SignalRService/locations/{location}"
 	)
 	type methods = map[string]method
 	p := pubSubs{service}
 	for pattern, served := range map[string]methods{
 		"/subscriptions/{subscription}/providers/" + pubSubType: {"GET": p.list},
+
+		location + "/checkNameAvailability":   {"POST": p.checkName},
+		instance + "/restart":                 {"POST": p.within(p.restart)},
+		instance + "/replicas/{replica}/skus": {"GET": p.within(listReplicaSKUs)},
 
 		all:                              {"GET": p.list},
 		instance:                         {"GET": p.within(getPubSub), "PUT": p.put, "PATCH": p.within(p.patch), "DELETE": deleting(p.within(p.delete))},
@@ -50,7 +55,7 @@ func (h *Handler) AddPubSub(service *manage.Service) {
 // filedUnder reports whether an instance answers under a request's group. One made by the CLI answers under all.
 func (r *request) filedUnder(instance *adminv1.PubSub) bool {
 	home, asked := instance.Origin, r.group()
-	return home == nil || strings.EqualFold(home.Subscription, asked.Subscription) && strings.EqualFold(home.ResourceGroup, cmp.Or(asked.Name, home.ResourceGroup))
+	return home.GetSubscription() == "" || strings.EqualFold(home.Subscription, asked.Subscription) && strings.EqualFold(home.ResourceGroup, cmp.Or(asked.Name, home.ResourceGroup))
 }
 
 // within finds the instance that the path names, for a method that needs it.
@@ -108,7 +113,10 @@ func traceCategories(on *pubsubv1.LiveTrace) map[string]*bool {
 }
 
 func (r *request) showPubSub(instance *adminv1.PubSub) pubSubResource {
-	home := cmp.Or(instance.Origin, &pubsubv1.Origin{Subscription: r.group().Subscription, ResourceGroup: cmp.Or(r.group().Name, "default")})
+	home := instance.Origin
+	if home.GetSubscription() == "" {
+		home = &pubsubv1.Origin{Subscription: r.group().Subscription, ResourceGroup: cmp.Or(r.group().Name, "default")}
+	}
 	var categories []map[string]string
 	traced, switches := false, traceCategories(cmp.Or(instance.LiveTrace, new(pubsubv1.LiveTrace)))
 	for _, name := range []string{"ConnectivityLogs", "MessagingLogs", "HttpRequestLogs"} {
@@ -149,12 +157,30 @@ func (p pubSubs) list(r *request) (*reply, error) {
 	return list(shown)
 }
 
+func showOffer(resourceType string, id pubsubv1.Tier) map[string]any {
+	units := billing.TierOf(id).Units
+	return map[string]any{"resourceType": resourceType, "sku": showSKU(id), "capacity": map[string]any{
+		"minimum": units[0], "maximum": units[len(units)-1], "default": units[0], "allowedValues": units, "scaleType": "Automatic",
+	}}
+}
+
 func listSKUs(*request, *adminv1.PubSub) (*reply, error) {
 	var skus []map[string]any
 	for _, tier := range billing.Tiers {
-		skus = append(skus, map[string]any{"resourceType": pubSubType, "sku": showSKU(tier.ID), "capacity": map[string]any{
-			"minimum": tier.Units[0], "maximum": tier.Units[len(tier.Units)-1], "default": tier.Units[0], "allowedValues": tier.Units, "scaleType": "Automatic",
-		}})
+		skus = append(skus, showOffer(pubSubType, tier.ID))
+	}
+	return list(skus)
+}
+
+func listReplicaSKUs(r *request, instance *adminv1.PubSub) (*reply, error) {
+	if _, err := getReplica(r, instance); err != nil {
+		return nil, err
+	}
+	var skus []map[string]any
+	for _, tier := range billing.Tiers {
+		if tier.Replicas {
+			skus = append(skus, showOffer(replicaType, tier.ID))
+		}
 	}
 	return list(skus)
 }

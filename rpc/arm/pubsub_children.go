@@ -59,6 +59,7 @@ func (r *request) showReplica(instance *adminv1.PubSub, replica *adminv1.PubSubR
 		"provisioningState": "Succeeded", "regionEndpointEnabled": "Enabled", "resourceStopped": "false",
 	})
 	resource.Location = replica.Region
+	resource.Tags = instance.Origin.GetReplicaTags()[strings.ToLower(replica.Name)].GetValues()
 	return pubSubResource{taskResource: resource, SKU: showCapacity(replica.Capacity)}
 }
 
@@ -90,7 +91,11 @@ func (p pubSubs) setReplica(r *request, instance *adminv1.PubSub) (*reply, error
 	} else if _, err := getReplica(r, instance); err != nil {
 		return nil, err
 	}
-	if edits = append(edits, r.readSKU(body, name)...); body.err() != nil {
+	if tags := body.get("tags"); tags.present || r.Method == http.MethodPut {
+		edits = append(edits, &adminv1.PubSubEdit{Replica: name, Change: &adminv1.PubSubEdit_ReplicaTags{ReplicaTags: &pubsubv1.Tags{Values: tags.texts()}}})
+	}
+	edits = append(edits, r.readSKU(body, name)...)
+	if body.err() != nil {
 		return nil, body.err()
 	}
 	return p.edit(r, getReplica, edits...)

@@ -25,6 +25,7 @@ const (
 	maxKeepAliveSeconds = 120
 	maxHandlers         = 100
 	maxLabelBytes       = 64
+	replicaTagsLevel    = 2
 )
 
 // A draft is an instance that is being edited within a catalog update.
@@ -128,7 +129,10 @@ func (d *draft) apply(edit *adminv1.PubSubEdit) error {
 		if strings.EqualFold(cmp.Or(edit.Replica, Primary), Primary) {
 			return fault.Invalid.Errorf("the primary goes only with its instance")
 		}
+		delete(d.Origin.GetReplicaTags(), strings.ToLower(edit.Replica))
 		return remove(&d.Replicas, "replica", edit.Replica)
+	case *adminv1.PubSubEdit_ReplicaTags:
+		return d.tagReplica(edit.Replica, change.ReplicaTags)
 	case *adminv1.PubSubEdit_PutHub:
 		d.Hubs = put(d.Hubs, change.PutHub)
 		return checkHub(change.PutHub)
@@ -137,7 +141,9 @@ func (d *draft) apply(edit *adminv1.PubSubEdit) error {
 	case *adminv1.PubSubEdit_LiveTrace:
 		d.LiveTrace = change.LiveTrace
 	case *adminv1.PubSubEdit_Origin:
-		d.Origin = change.Origin
+		replicaTags := d.Origin.GetReplicaTags()
+		d.Origin = proto.CloneOf(cmp.Or(change.Origin, new(pubsubv1.Origin)))
+		d.Origin.ReplicaTags = replicaTags
 	case *adminv1.PubSubEdit_PublicHost:
 		d.PublicHost = strings.ToLower(change.PublicHost)
 		return webhook.CheckOrigin(change.PublicHost)
@@ -191,9 +197,11 @@ func (d *draft) addReplica(name, region string) error {
 	if err := cmp.Or(CheckName(name), checkLabel("region", region)); err != nil {
 		return err
 	}
+	region = regionName(region)
 	for _, r := range d.Replicas {
-		switch sameName, sameRegion := strings.EqualFold(r.Name, name), strings.EqualFold(r.Region, region); {
+		switch sameName, sameRegion := strings.EqualFold(r.Name, name), strings.EqualFold(regionName(r.Region), region); {
 		case sameName && sameRegion:
+			r.Region = regionName(r.Region)
 			return nil
 		case sameName:
 			return fault.Exists.Errorf("there is already a replica %s, and it cannot move to another region", r.Name)
@@ -205,6 +213,37 @@ func (d *draft) addReplica(name, region string) error {
 	d.Replicas = append(d.Replicas, &storev1.PubSubReplica{
 		Id: catalog.NewID(d.catalog), Name: name, Region: region, Capacity: &pubsubv1.Capacity{Tier: primary.Tier, Units: primary.Units},
 	})
+	return nil
+}
+
+// regionName turns a display name such as "West US" into the name that --region takes, "westus".
+func regionName(location string) string {
+	if !strings.Contains(location, " ") {
+		return location
+	}
+	return strings.ToLower(strings.ReplaceAll(location, " ", ""))
+}
+
+func (d *draft) tagReplica(name string, tags *pubsubv1.Tags) error {
+	r, err := replicaOf(d.PubSub, name)
+	if err != nil {
+		return err
+	}
+	key := strings.ToLower(r.Name)
+	if len(tags.GetValues()) == 0 {
+		delete(d.Origin.GetReplicaTags(), key)
+		return nil
+	}
+	if err := catalog.ViewOf(d.catalog).Require(replicaTagsLevel, "a replica's tag"); err != nil {
+		return err
+	}
+	if d.Origin == nil {
+		d.Origin = new(pubsubv1.Origin)
+	}
+	if d.Origin.ReplicaTags == nil {
+		d.Origin.ReplicaTags = map[string]*pubsubv1.Tags{}
+	}
+	d.Origin.ReplicaTags[key] = tags
 	return nil
 }
 

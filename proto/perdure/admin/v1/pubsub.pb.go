@@ -647,6 +647,7 @@ type PubSubEdit struct {
 	//	*PubSubEdit_UnlinkTaskHub
 	//	*PubSubEdit_Origin
 	//	*PubSubEdit_PublicHost
+	//	*PubSubEdit_ReplicaTags
 	Change        isPubSubEdit_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -831,6 +832,15 @@ func (x *PubSubEdit) GetPublicHost() string {
 	return ""
 }
 
+func (x *PubSubEdit) GetReplicaTags() *v1.Tags {
+	if x != nil {
+		if x, ok := x.Change.(*PubSubEdit_ReplicaTags); ok {
+			return x.ReplicaTags
+		}
+	}
+	return nil
+}
+
 type isPubSubEdit_Change interface {
 	isPubSubEdit_Change()
 }
@@ -897,6 +907,11 @@ type PubSubEdit_PublicHost struct {
 	PublicHost string `protobuf:"bytes,16,opt,name=public_host,json=publicHost,proto3,oneof"`
 }
 
+type PubSubEdit_ReplicaTags struct {
+	// Replaces the replica's tags. A change of the origin leaves them alone.
+	ReplicaTags *v1.Tags `protobuf:"bytes,17,opt,name=replica_tags,json=replicaTags,proto3,oneof"`
+}
+
 func (*PubSubEdit_Tier) isPubSubEdit_Change() {}
 
 func (*PubSubEdit_Units) isPubSubEdit_Change() {}
@@ -926,6 +941,8 @@ func (*PubSubEdit_UnlinkTaskHub) isPubSubEdit_Change() {}
 func (*PubSubEdit_Origin) isPubSubEdit_Change() {}
 
 func (*PubSubEdit_PublicHost) isPubSubEdit_Change() {}
+
+func (*PubSubEdit_ReplicaTags) isPubSubEdit_Change() {}
 
 type DeletePubSubRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1982,7 +1999,7 @@ const file_perdure_admin_v1_pubsub_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x05edits\x18\x02 \x03(\v2\x1c.perdure.admin.v1.PubSubEditR\x05edits\"L\n" +
 	"\x14UpdatePubSubResponse\x124\n" +
-	"\binstance\x18\x01 \x01(\v2\x18.perdure.admin.v1.PubSubR\binstance\"\x83\x06\n" +
+	"\binstance\x18\x01 \x01(\v2\x18.perdure.admin.v1.PubSubR\binstance\"\xc1\x06\n" +
 	"\n" +
 	"PubSubEdit\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12-\n" +
@@ -2004,7 +2021,8 @@ const file_perdure_admin_v1_pubsub_proto_rawDesc = "" +
 	"\x0funlink_task_hub\x18\x0e \x01(\tH\x00R\runlinkTaskHub\x123\n" +
 	"\x06origin\x18\x0f \x01(\v2\x19.perdure.pubsub.v1.OriginH\x00R\x06origin\x12!\n" +
 	"\vpublic_host\x18\x10 \x01(\tH\x00R\n" +
-	"publicHostB\b\n" +
+	"publicHost\x12<\n" +
+	"\freplica_tags\x18\x11 \x01(\v2\x17.perdure.pubsub.v1.TagsH\x00R\vreplicaTagsB\b\n" +
 	"\x06change\")\n" +
 	"\x13DeletePubSubRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x16\n" +
@@ -2135,8 +2153,9 @@ var file_perdure_admin_v1_pubsub_proto_goTypes = []any{
 	(v1.Tier)(0),                        // 35: perdure.pubsub.v1.Tier
 	(*v1.Schedule)(nil),                 // 36: perdure.pubsub.v1.Schedule
 	(*v1.LoadRule)(nil),                 // 37: perdure.pubsub.v1.LoadRule
-	(*timestamppb.Timestamp)(nil),       // 38: google.protobuf.Timestamp
-	(*v1.PriceTable)(nil),               // 39: perdure.pubsub.v1.PriceTable
+	(*v1.Tags)(nil),                     // 38: perdure.pubsub.v1.Tags
+	(*timestamppb.Timestamp)(nil),       // 39: google.protobuf.Timestamp
+	(*v1.PriceTable)(nil),               // 40: perdure.pubsub.v1.PriceTable
 }
 var file_perdure_admin_v1_pubsub_proto_depIdxs = []int32{
 	1,  // 0: perdure.admin.v1.PubSub.replicas:type_name -> perdure.admin.v1.PubSubReplica
@@ -2158,43 +2177,44 @@ var file_perdure_admin_v1_pubsub_proto_depIdxs = []int32{
 	32, // 16: perdure.admin.v1.PubSubEdit.live_trace:type_name -> perdure.pubsub.v1.LiveTrace
 	2,  // 17: perdure.admin.v1.PubSubEdit.link:type_name -> perdure.admin.v1.TaskHubLink
 	33, // 18: perdure.admin.v1.PubSubEdit.origin:type_name -> perdure.pubsub.v1.Origin
-	22, // 19: perdure.admin.v1.GetPubSubUsageResponse.days:type_name -> perdure.admin.v1.PubSubUsage
-	35, // 20: perdure.admin.v1.PubSubUsage.tier:type_name -> perdure.pubsub.v1.Tier
-	23, // 21: perdure.admin.v1.PubSubUsage.items:type_name -> perdure.admin.v1.BillItem
-	25, // 22: perdure.admin.v1.RecordPubSubUsageRequest.records:type_name -> perdure.admin.v1.UsageRecord
-	38, // 23: perdure.admin.v1.UsageRecord.time:type_name -> google.protobuf.Timestamp
-	39, // 24: perdure.admin.v1.GetPricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
-	39, // 25: perdure.admin.v1.UpdatePricesRequest.table:type_name -> perdure.pubsub.v1.PriceTable
-	39, // 26: perdure.admin.v1.UpdatePricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
-	3,  // 27: perdure.admin.v1.PubSubService.CreatePubSub:input_type -> perdure.admin.v1.CreatePubSubRequest
-	5,  // 28: perdure.admin.v1.PubSubService.GetPubSub:input_type -> perdure.admin.v1.GetPubSubRequest
-	7,  // 29: perdure.admin.v1.PubSubService.ListPubSubs:input_type -> perdure.admin.v1.ListPubSubsRequest
-	9,  // 30: perdure.admin.v1.PubSubService.UpdatePubSub:input_type -> perdure.admin.v1.UpdatePubSubRequest
-	12, // 31: perdure.admin.v1.PubSubService.DeletePubSub:input_type -> perdure.admin.v1.DeletePubSubRequest
-	14, // 32: perdure.admin.v1.PubSubService.GetPubSubKeys:input_type -> perdure.admin.v1.GetPubSubKeysRequest
-	16, // 33: perdure.admin.v1.PubSubService.RegeneratePubSubKey:input_type -> perdure.admin.v1.RegeneratePubSubKeyRequest
-	18, // 34: perdure.admin.v1.PubSubService.GetTraceToken:input_type -> perdure.admin.v1.GetTraceTokenRequest
-	20, // 35: perdure.admin.v1.PubSubService.GetPubSubUsage:input_type -> perdure.admin.v1.GetPubSubUsageRequest
-	24, // 36: perdure.admin.v1.PubSubService.RecordPubSubUsage:input_type -> perdure.admin.v1.RecordPubSubUsageRequest
-	27, // 37: perdure.admin.v1.PubSubService.GetPrices:input_type -> perdure.admin.v1.GetPricesRequest
-	29, // 38: perdure.admin.v1.PubSubService.UpdatePrices:input_type -> perdure.admin.v1.UpdatePricesRequest
-	4,  // 39: perdure.admin.v1.PubSubService.CreatePubSub:output_type -> perdure.admin.v1.CreatePubSubResponse
-	6,  // 40: perdure.admin.v1.PubSubService.GetPubSub:output_type -> perdure.admin.v1.GetPubSubResponse
-	8,  // 41: perdure.admin.v1.PubSubService.ListPubSubs:output_type -> perdure.admin.v1.ListPubSubsResponse
-	10, // 42: perdure.admin.v1.PubSubService.UpdatePubSub:output_type -> perdure.admin.v1.UpdatePubSubResponse
-	13, // 43: perdure.admin.v1.PubSubService.DeletePubSub:output_type -> perdure.admin.v1.DeletePubSubResponse
-	15, // 44: perdure.admin.v1.PubSubService.GetPubSubKeys:output_type -> perdure.admin.v1.GetPubSubKeysResponse
-	17, // 45: perdure.admin.v1.PubSubService.RegeneratePubSubKey:output_type -> perdure.admin.v1.RegeneratePubSubKeyResponse
-	19, // 46: perdure.admin.v1.PubSubService.GetTraceToken:output_type -> perdure.admin.v1.GetTraceTokenResponse
-	21, // 47: perdure.admin.v1.PubSubService.GetPubSubUsage:output_type -> perdure.admin.v1.GetPubSubUsageResponse
-	26, // 48: perdure.admin.v1.PubSubService.RecordPubSubUsage:output_type -> perdure.admin.v1.RecordPubSubUsageResponse
-	28, // 49: perdure.admin.v1.PubSubService.GetPrices:output_type -> perdure.admin.v1.GetPricesResponse
-	30, // 50: perdure.admin.v1.PubSubService.UpdatePrices:output_type -> perdure.admin.v1.UpdatePricesResponse
-	39, // [39:51] is the sub-list for method output_type
-	27, // [27:39] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	38, // 19: perdure.admin.v1.PubSubEdit.replica_tags:type_name -> perdure.pubsub.v1.Tags
+	22, // 20: perdure.admin.v1.GetPubSubUsageResponse.days:type_name -> perdure.admin.v1.PubSubUsage
+	35, // 21: perdure.admin.v1.PubSubUsage.tier:type_name -> perdure.pubsub.v1.Tier
+	23, // 22: perdure.admin.v1.PubSubUsage.items:type_name -> perdure.admin.v1.BillItem
+	25, // 23: perdure.admin.v1.RecordPubSubUsageRequest.records:type_name -> perdure.admin.v1.UsageRecord
+	39, // 24: perdure.admin.v1.UsageRecord.time:type_name -> google.protobuf.Timestamp
+	40, // 25: perdure.admin.v1.GetPricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
+	40, // 26: perdure.admin.v1.UpdatePricesRequest.table:type_name -> perdure.pubsub.v1.PriceTable
+	40, // 27: perdure.admin.v1.UpdatePricesResponse.table:type_name -> perdure.pubsub.v1.PriceTable
+	3,  // 28: perdure.admin.v1.PubSubService.CreatePubSub:input_type -> perdure.admin.v1.CreatePubSubRequest
+	5,  // 29: perdure.admin.v1.PubSubService.GetPubSub:input_type -> perdure.admin.v1.GetPubSubRequest
+	7,  // 30: perdure.admin.v1.PubSubService.ListPubSubs:input_type -> perdure.admin.v1.ListPubSubsRequest
+	9,  // 31: perdure.admin.v1.PubSubService.UpdatePubSub:input_type -> perdure.admin.v1.UpdatePubSubRequest
+	12, // 32: perdure.admin.v1.PubSubService.DeletePubSub:input_type -> perdure.admin.v1.DeletePubSubRequest
+	14, // 33: perdure.admin.v1.PubSubService.GetPubSubKeys:input_type -> perdure.admin.v1.GetPubSubKeysRequest
+	16, // 34: perdure.admin.v1.PubSubService.RegeneratePubSubKey:input_type -> perdure.admin.v1.RegeneratePubSubKeyRequest
+	18, // 35: perdure.admin.v1.PubSubService.GetTraceToken:input_type -> perdure.admin.v1.GetTraceTokenRequest
+	20, // 36: perdure.admin.v1.PubSubService.GetPubSubUsage:input_type -> perdure.admin.v1.GetPubSubUsageRequest
+	24, // 37: perdure.admin.v1.PubSubService.RecordPubSubUsage:input_type -> perdure.admin.v1.RecordPubSubUsageRequest
+	27, // 38: perdure.admin.v1.PubSubService.GetPrices:input_type -> perdure.admin.v1.GetPricesRequest
+	29, // 39: perdure.admin.v1.PubSubService.UpdatePrices:input_type -> perdure.admin.v1.UpdatePricesRequest
+	4,  // 40: perdure.admin.v1.PubSubService.CreatePubSub:output_type -> perdure.admin.v1.CreatePubSubResponse
+	6,  // 41: perdure.admin.v1.PubSubService.GetPubSub:output_type -> perdure.admin.v1.GetPubSubResponse
+	8,  // 42: perdure.admin.v1.PubSubService.ListPubSubs:output_type -> perdure.admin.v1.ListPubSubsResponse
+	10, // 43: perdure.admin.v1.PubSubService.UpdatePubSub:output_type -> perdure.admin.v1.UpdatePubSubResponse
+	13, // 44: perdure.admin.v1.PubSubService.DeletePubSub:output_type -> perdure.admin.v1.DeletePubSubResponse
+	15, // 45: perdure.admin.v1.PubSubService.GetPubSubKeys:output_type -> perdure.admin.v1.GetPubSubKeysResponse
+	17, // 46: perdure.admin.v1.PubSubService.RegeneratePubSubKey:output_type -> perdure.admin.v1.RegeneratePubSubKeyResponse
+	19, // 47: perdure.admin.v1.PubSubService.GetTraceToken:output_type -> perdure.admin.v1.GetTraceTokenResponse
+	21, // 48: perdure.admin.v1.PubSubService.GetPubSubUsage:output_type -> perdure.admin.v1.GetPubSubUsageResponse
+	26, // 49: perdure.admin.v1.PubSubService.RecordPubSubUsage:output_type -> perdure.admin.v1.RecordPubSubUsageResponse
+	28, // 50: perdure.admin.v1.PubSubService.GetPrices:output_type -> perdure.admin.v1.GetPricesResponse
+	30, // 51: perdure.admin.v1.PubSubService.UpdatePrices:output_type -> perdure.admin.v1.UpdatePricesResponse
+	40, // [40:52] is the sub-list for method output_type
+	28, // [28:40] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_perdure_admin_v1_pubsub_proto_init() }
@@ -2219,6 +2239,7 @@ func file_perdure_admin_v1_pubsub_proto_init() {
 		(*PubSubEdit_UnlinkTaskHub)(nil),
 		(*PubSubEdit_Origin)(nil),
 		(*PubSubEdit_PublicHost)(nil),
+		(*PubSubEdit_ReplicaTags)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

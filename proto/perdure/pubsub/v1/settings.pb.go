@@ -509,6 +509,8 @@ type Origin struct {
 	ResourceGroup string                 `protobuf:"bytes,2,opt,name=resource_group,json=resourceGroup,proto3" json:"resource_group,omitempty"`
 	Location      string                 `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
 	Tags          map[string]string      `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// From level 2: by the replica's name in lower case. An instance that is filed nowhere may have these and nothing else.
+	ReplicaTags   map[string]*Tags `protobuf:"bytes,5,rep,name=replica_tags,json=replicaTags,proto3" json:"replica_tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -571,6 +573,57 @@ func (x *Origin) GetTags() map[string]string {
 	return nil
 }
 
+func (x *Origin) GetReplicaTags() map[string]*Tags {
+	if x != nil {
+		return x.ReplicaTags
+	}
+	return nil
+}
+
+type Tags struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        map[string]string      `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tags) Reset() {
+	*x = Tags{}
+	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tags) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tags) ProtoMessage() {}
+
+func (x *Tags) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tags.ProtoReflect.Descriptor instead.
+func (*Tags) Descriptor() ([]byte, []int) {
+	return file_perdure_pubsub_v1_settings_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Tags) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 type PriceTable struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Currency      string                 `protobuf:"bytes,1,opt,name=currency,proto3" json:"currency,omitempty"`
@@ -581,7 +634,7 @@ type PriceTable struct {
 
 func (x *PriceTable) Reset() {
 	*x = PriceTable{}
-	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[7]
+	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +646,7 @@ func (x *PriceTable) String() string {
 func (*PriceTable) ProtoMessage() {}
 
 func (x *PriceTable) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[7]
+	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +659,7 @@ func (x *PriceTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriceTable.ProtoReflect.Descriptor instead.
 func (*PriceTable) Descriptor() ([]byte, []int) {
-	return file_perdure_pubsub_v1_settings_proto_rawDescGZIP(), []int{7}
+	return file_perdure_pubsub_v1_settings_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PriceTable) GetCurrency() string {
@@ -635,7 +688,7 @@ type Price struct {
 
 func (x *Price) Reset() {
 	*x = Price{}
-	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[8]
+	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +700,7 @@ func (x *Price) String() string {
 func (*Price) ProtoMessage() {}
 
 func (x *Price) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[8]
+	mi := &file_perdure_pubsub_v1_settings_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +713,7 @@ func (x *Price) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Price.ProtoReflect.Descriptor instead.
 func (*Price) Descriptor() ([]byte, []int) {
-	return file_perdure_pubsub_v1_settings_proto_rawDescGZIP(), []int{8}
+	return file_perdure_pubsub_v1_settings_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Price) GetTier() Tier {
@@ -719,13 +772,22 @@ const file_perdure_pubsub_v1_settings_proto_rawDesc = "" +
 	"\tLiveTrace\x12\"\n" +
 	"\fconnectivity\x18\x01 \x01(\bR\fconnectivity\x12\x1c\n" +
 	"\tmessaging\x18\x02 \x01(\bR\tmessaging\x12#\n" +
-	"\rhttp_requests\x18\x03 \x01(\bR\fhttpRequests\"\xe1\x01\n" +
+	"\rhttp_requests\x18\x03 \x01(\bR\fhttpRequests\"\x89\x03\n" +
 	"\x06Origin\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12%\n" +
 	"\x0eresource_group\x18\x02 \x01(\tR\rresourceGroup\x12\x1a\n" +
 	"\blocation\x18\x03 \x01(\tR\blocation\x127\n" +
-	"\x04tags\x18\x04 \x03(\v2#.perdure.pubsub.v1.Origin.TagsEntryR\x04tags\x1a7\n" +
+	"\x04tags\x18\x04 \x03(\v2#.perdure.pubsub.v1.Origin.TagsEntryR\x04tags\x12M\n" +
+	"\freplica_tags\x18\x05 \x03(\v2*.perdure.pubsub.v1.Origin.ReplicaTagsEntryR\vreplicaTags\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +
+	"\x10ReplicaTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.perdure.pubsub.v1.TagsR\x05value:\x028\x01\"~\n" +
+	"\x04Tags\x12;\n" +
+	"\x06values\x18\x01 \x03(\v2#.perdure.pubsub.v1.Tags.ValuesEntryR\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
 	"\n" +
@@ -756,7 +818,7 @@ func file_perdure_pubsub_v1_settings_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_pubsub_v1_settings_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_perdure_pubsub_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_perdure_pubsub_v1_settings_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_perdure_pubsub_v1_settings_proto_goTypes = []any{
 	(Tier)(0),            // 0: perdure.pubsub.v1.Tier
 	(*Capacity)(nil),     // 1: perdure.pubsub.v1.Capacity
@@ -766,23 +828,29 @@ var file_perdure_pubsub_v1_settings_proto_goTypes = []any{
 	(*EventHandler)(nil), // 5: perdure.pubsub.v1.EventHandler
 	(*LiveTrace)(nil),    // 6: perdure.pubsub.v1.LiveTrace
 	(*Origin)(nil),       // 7: perdure.pubsub.v1.Origin
-	(*PriceTable)(nil),   // 8: perdure.pubsub.v1.PriceTable
-	(*Price)(nil),        // 9: perdure.pubsub.v1.Price
-	nil,                  // 10: perdure.pubsub.v1.Origin.TagsEntry
+	(*Tags)(nil),         // 8: perdure.pubsub.v1.Tags
+	(*PriceTable)(nil),   // 9: perdure.pubsub.v1.PriceTable
+	(*Price)(nil),        // 10: perdure.pubsub.v1.Price
+	nil,                  // 11: perdure.pubsub.v1.Origin.TagsEntry
+	nil,                  // 12: perdure.pubsub.v1.Origin.ReplicaTagsEntry
+	nil,                  // 13: perdure.pubsub.v1.Tags.ValuesEntry
 }
 var file_perdure_pubsub_v1_settings_proto_depIdxs = []int32{
 	0,  // 0: perdure.pubsub.v1.Capacity.tier:type_name -> perdure.pubsub.v1.Tier
 	2,  // 1: perdure.pubsub.v1.Capacity.schedules:type_name -> perdure.pubsub.v1.Schedule
 	3,  // 2: perdure.pubsub.v1.Capacity.load_rule:type_name -> perdure.pubsub.v1.LoadRule
 	5,  // 3: perdure.pubsub.v1.HubSettings.event_handlers:type_name -> perdure.pubsub.v1.EventHandler
-	10, // 4: perdure.pubsub.v1.Origin.tags:type_name -> perdure.pubsub.v1.Origin.TagsEntry
-	9,  // 5: perdure.pubsub.v1.PriceTable.prices:type_name -> perdure.pubsub.v1.Price
-	0,  // 6: perdure.pubsub.v1.Price.tier:type_name -> perdure.pubsub.v1.Tier
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	11, // 4: perdure.pubsub.v1.Origin.tags:type_name -> perdure.pubsub.v1.Origin.TagsEntry
+	12, // 5: perdure.pubsub.v1.Origin.replica_tags:type_name -> perdure.pubsub.v1.Origin.ReplicaTagsEntry
+	13, // 6: perdure.pubsub.v1.Tags.values:type_name -> perdure.pubsub.v1.Tags.ValuesEntry
+	10, // 7: perdure.pubsub.v1.PriceTable.prices:type_name -> perdure.pubsub.v1.Price
+	0,  // 8: perdure.pubsub.v1.Price.tier:type_name -> perdure.pubsub.v1.Tier
+	8,  // 9: perdure.pubsub.v1.Origin.ReplicaTagsEntry.value:type_name -> perdure.pubsub.v1.Tags
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_perdure_pubsub_v1_settings_proto_init() }
@@ -796,7 +864,7 @@ func file_perdure_pubsub_v1_settings_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_pubsub_v1_settings_proto_rawDesc), len(file_perdure_pubsub_v1_settings_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
