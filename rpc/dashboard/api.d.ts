@@ -31,6 +31,7 @@ declare namespace api {
     RevokeToken: { request: RevokeTokenRequest; response: RevokeTokenResponse };
     ListRevocations: { request: ListRevocationsRequest; response: ListRevocationsResponse };
     ListInstances: { request: ListInstancesRequest; response: ListInstancesResponse };
+    CountInstances: { request: CountInstancesRequest; response: CountInstancesResponse };
     GetInstance: { request: GetInstanceRequest; response: GetInstanceResponse };
     GetHistory: { request: GetHistoryRequest; response: GetHistoryResponse };
     StartInstance: { request: StartInstanceRequest; response: StartInstanceResponse };
@@ -42,15 +43,45 @@ declare namespace api {
     GetEntity: { request: GetEntityRequest; response: GetEntityResponse };
     SignalEntity: { request: SignalEntityRequest; response: SignalEntityResponse };
     ExplainInstance: { request: ExplainInstanceRequest; response: ExplainInstanceResponse };
+    CreateJob: { request: CreateJobRequest; response: CreateJobResponse };
+    ConfirmJob: { request: ConfirmJobRequest; response: ConfirmJobResponse };
+    CancelJob: { request: CancelJobRequest; response: CancelJobResponse };
+    GetJob: { request: GetJobRequest; response: GetJobResponse };
+    ListJobs: { request: ListJobsRequest; response: ListJobsResponse };
+    SetCron: { request: SetCronRequest; response: SetCronResponse };
+    RunCron: { request: RunCronRequest; response: RunCronResponse };
+    DeleteCron: { request: DeleteCronRequest; response: DeleteCronResponse };
+    GetCron: { request: GetCronRequest; response: GetCronResponse };
+    ListCrons: { request: ListCronsRequest; response: ListCronsResponse };
+    ListAudit: { request: ListAuditRequest; response: ListAuditResponse };
+    SetAuditRetention: { request: SetAuditRetentionRequest; response: SetAuditRetentionResponse };
   }
   interface Allowlist {
     entries?: string[];
+  }
+  interface AuditRecord {
+    time?: string;
+    subject?: string;
+    action?: string;
+    target?: string;
+    reason?: string;
+    hub?: string;
+    detail?: string;
+    address?: string;
+    job?: string;
   }
   interface BillItem {
     item?: string;
     quantity?: string;
     price?: string;
     amount?: string;
+  }
+  interface CancelJobRequest {
+    hub?: string;
+    id?: string;
+  }
+  interface CancelJobResponse {
+    job?: Job;
   }
   interface Capacity {
     tier?: Tier;
@@ -63,8 +94,33 @@ declare namespace api {
     age?: string;
   }
   interface ConfirmBackupResponse {}
+  interface ConfirmJobRequest {
+    hub?: string;
+    id?: string;
+  }
+  interface ConfirmJobResponse {
+    job?: Job;
+  }
   interface ContinueAsNewEvent {
     input?: string;
+  }
+  interface CountInstancesRequest {
+    hub?: string;
+    filter?: InstanceFilter;
+    by?: Grouping[];
+    pageToken?: string;
+  }
+  interface CountInstancesResponse {
+    count?: number;
+    groups?: CountInstancesResponse_Group[];
+    nextPageToken?: string;
+  }
+  interface CountInstancesResponse_Group {
+    name?: string;
+    status?: OrchestrationStatus;
+    version?: string;
+    errorType?: string;
+    count?: number;
   }
   interface CreateHubRequest {
     hub?: string;
@@ -74,6 +130,19 @@ declare namespace api {
     created?: boolean;
     revision?: string;
   }
+  interface CreateJobRequest {
+    hub?: string;
+    action?: JobAction;
+    filter?: InstanceFilter;
+    recursive?: boolean;
+    newId?: boolean;
+    rate?: number;
+    reason?: string;
+    confirmed?: boolean;
+  }
+  interface CreateJobResponse {
+    job?: Job;
+  }
   interface CreatePubSubRequest {
     name?: string;
     edits?: PubSubEdit[];
@@ -81,6 +150,40 @@ declare namespace api {
   interface CreatePubSubResponse {
     instance?: PubSub;
   }
+  interface Cron {
+    name?: string;
+    orchestration?: string;
+    spec?: string;
+    timeZone?: string;
+    overlap?: Overlap;
+    catchUp?: boolean;
+    paused?: boolean;
+    nextTimes?: string[];
+    runs?: CronRun[];
+    version?: string;
+    input?: string;
+    tags?: Record<string, string>;
+  }
+  type CronOutcome =
+    | "CRON_OUTCOME_UNSPECIFIED"
+    | "CRON_OUTCOME_PENDING"
+    | "CRON_OUTCOME_STARTED"
+    | "CRON_OUTCOME_SKIPPED"
+    | "CRON_OUTCOME_MISSED"
+    | "CRON_OUTCOME_REFUSED";
+  interface CronRun {
+    due?: string;
+    instanceId?: string;
+    outcome?: CronOutcome;
+    cause?: string;
+    manual?: boolean;
+    catchUp?: boolean;
+  }
+  interface DeleteCronRequest {
+    hub?: string;
+    name?: string;
+  }
+  interface DeleteCronResponse {}
   interface DeleteHubRequest {
     hub?: string;
   }
@@ -263,6 +366,13 @@ declare namespace api {
   interface GetChangeResponse {
     inForce?: boolean;
   }
+  interface GetCronRequest {
+    hub?: string;
+    name?: string;
+  }
+  interface GetCronResponse {
+    cron?: Cron;
+  }
   interface GetEntityRequest {
     hub?: string;
     entityId?: string;
@@ -280,6 +390,7 @@ declare namespace api {
     events?: HistoryEvent[];
     executionId?: string;
     more?: boolean;
+    steered?: AuditRecord[];
   }
   interface GetHubRequest {
     hub?: string;
@@ -293,6 +404,17 @@ declare namespace api {
   }
   interface GetInstanceResponse {
     instance?: OrchestrationState;
+  }
+  interface GetJobRequest {
+    hub?: string;
+    id?: string;
+    pageSize?: number;
+    pageToken?: string;
+  }
+  interface GetJobResponse {
+    job?: Job;
+    problems?: JobProblem[];
+    nextPageToken?: string;
   }
   interface GetLoadRequest {
     scheduler?: string;
@@ -380,6 +502,12 @@ declare namespace api {
     term?: string;
     replicas?: ReplicaStatus[];
   }
+  type Grouping =
+    | "GROUPING_UNSPECIFIED"
+    | "GROUPING_NAME"
+    | "GROUPING_STATUS"
+    | "GROUPING_VERSION"
+    | "GROUPING_ERROR_TYPE";
   interface HistoryEvent {
     eventId?: number;
     timestamp?: string;
@@ -429,6 +557,77 @@ declare namespace api {
     allowAnonymous?: boolean;
     keepAliveSeconds?: number;
   }
+  interface InstanceFilter {
+    statuses?: OrchestrationStatus[];
+    name?: string;
+    idPrefix?: string;
+    createdFrom?: string;
+    createdTo?: string;
+    tags?: Record<string, string>;
+    version?: string;
+    errorType?: string;
+    finishedFrom?: string;
+    finishedTo?: string;
+  }
+  interface Job {
+    id?: string;
+    action?: JobAction;
+    filter?: InstanceFilter;
+    recursive?: boolean;
+    newId?: boolean;
+    rate?: number;
+    subject?: string;
+    reason?: string;
+    state?: JobState;
+    created?: string;
+    ended?: string;
+    matched?: number;
+    done?: number;
+    skipped?: number;
+    failed?: number;
+    cause?: string;
+  }
+  type JobAction =
+    | "JOB_ACTION_UNSPECIFIED"
+    | "JOB_ACTION_TERMINATE"
+    | "JOB_ACTION_SUSPEND"
+    | "JOB_ACTION_RESUME"
+    | "JOB_ACTION_REWIND"
+    | "JOB_ACTION_RESTART"
+    | "JOB_ACTION_PURGE";
+  interface JobProblem {
+    instanceId?: string;
+    skipped?: boolean;
+    cause?: string;
+  }
+  type JobState =
+    | "JOB_STATE_UNSPECIFIED"
+    | "JOB_STATE_LISTING"
+    | "JOB_STATE_READY"
+    | "JOB_STATE_RUNNING"
+    | "JOB_STATE_CANCELING"
+    | "JOB_STATE_DONE"
+    | "JOB_STATE_CANCELED";
+  interface ListAuditRequest {
+    hub?: string;
+    instanceId?: string;
+    subject?: string;
+    from?: string;
+    to?: string;
+    pageSize?: number;
+    pageToken?: string;
+  }
+  interface ListAuditResponse {
+    records?: AuditRecord[];
+    nextPageToken?: string;
+    retention?: string;
+  }
+  interface ListCronsRequest {
+    hub?: string;
+  }
+  interface ListCronsResponse {
+    crons?: Cron[];
+  }
   interface ListEntitiesRequest {
     hub?: string;
     idPrefix?: string;
@@ -453,10 +652,21 @@ declare namespace api {
     tags?: Record<string, string>;
     pageSize?: number;
     pageToken?: string;
+    version?: string;
+    errorType?: string;
+    finishedFrom?: string;
+    finishedTo?: string;
+    payloads?: boolean;
   }
   interface ListInstancesResponse {
     instances?: OrchestrationState[];
     nextPageToken?: string;
+  }
+  interface ListJobsRequest {
+    hub?: string;
+  }
+  interface ListJobsResponse {
+    jobs?: Job[];
   }
   interface ListPubSubsRequest {}
   interface ListPubSubsResponse {
@@ -555,7 +765,13 @@ declare namespace api {
     resourceGroup?: string;
     location?: string;
     tags?: Record<string, string>;
+    replicaTags?: Record<string, Tags>;
   }
+  type Overlap =
+    | "OVERLAP_UNSPECIFIED"
+    | "OVERLAP_SKIP"
+    | "OVERLAP_ALLOW"
+    | "OVERLAP_REPLACE";
   interface ParentInstanceInfo {
     taskScheduledId?: number;
     name?: string;
@@ -598,6 +814,7 @@ declare namespace api {
     unlinkTaskHub?: string;
     origin?: Origin;
     publicHost?: string;
+    replicaTags?: Tags;
   }
   interface PubSubReplica {
     name?: string;
@@ -718,6 +935,13 @@ declare namespace api {
     subject?: string;
   }
   interface RevokeTokenResponse {}
+  interface RunCronRequest {
+    hub?: string;
+    name?: string;
+  }
+  interface RunCronResponse {
+    instanceId?: string;
+  }
   interface Schedule {
     name?: string;
     units?: number;
@@ -737,6 +961,30 @@ declare namespace api {
     group?: ResourceGroup;
     location?: string;
     tags?: Record<string, string>;
+  }
+  interface SetAuditRetentionRequest {
+    days?: number;
+  }
+  interface SetAuditRetentionResponse {}
+  interface SetCronRequest {
+    hub?: string;
+    name?: string;
+    mode?: SetMode;
+    orchestration?: string;
+    spec?: string;
+    timeZone?: string;
+    overlap?: Overlap;
+    catchUp?: boolean;
+    paused?: boolean;
+    version?: string;
+    input?: string;
+    tags?: SetCronRequest_Tags;
+  }
+  interface SetCronRequest_Tags {
+    tags?: Record<string, string>;
+  }
+  interface SetCronResponse {
+    cron?: Cron;
   }
   type SetMode =
     | "SET_MODE_UNSPECIFIED"
@@ -841,6 +1089,9 @@ declare namespace api {
     taskScheduledId?: number;
     failureDetails?: TaskFailureDetails;
     restartable?: boolean;
+  }
+  interface Tags {
+    values?: Record<string, string>;
   }
   interface TaskCompletedEvent {
     taskScheduledId?: number;

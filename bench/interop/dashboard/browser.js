@@ -32,6 +32,12 @@ export async function openTab(browser, node, profile) {
   const dialog = page.locator("dialog:not(.signin)");
   const signInForm = page.getByRole("dialog", { name: "Sign in" });
 
+  // A tab behind another is drawn only once a second, and a click waits for two drawings.
+  async function click(role, name) {
+    await page.bringToFront();
+    await page.getByRole(role, { name, exact: true }).first().click();
+  }
+
   /** Replaces a field's text. What is long is pasted. */
   async function type(field, text) {
     await field.click();
@@ -46,7 +52,9 @@ export async function openTab(browser, node, profile) {
     const hub = new URLSearchParams(page.url().split("?")[1]).get("hub");
     await within(dialog, /#\/capacity/.test(page.url()) ? "Scheduler " : /#\/cluster/.test(page.url()) ? "The whole cluster" : `Task hub ${hub}`);
     for (const [label, value] of Object.entries(fields)) {
-      await type(dialog.getByLabel(label, { exact: true }), value);
+      const field = dialog.getByLabel(label, { exact: true });
+      // Typing an option's text chooses it.
+      await ((await field.locator("option").count()) > 0 ? field.pressSequentially(value) : type(field, value));
     }
   }
 
@@ -62,8 +70,8 @@ export async function openTab(browser, node, profile) {
     visit: (link) => page.goto(`${node.url}/#/${link}`),
     region: (name) => main.getByLabel(name, { exact: true }).first(),
     field: (label) => main.getByLabel(label, { exact: true }),
-    press: (name) => page.getByRole("button", { name, exact: true }).first().click(),
-    follow: (name) => page.getByRole("link", { name, exact: true }).first().click(),
+    press: (name) => click("button", name),
+    follow: (name) => click("link", name),
     /** Waits until each text is on the page. */
     see: (...texts) => within(main, ...texts),
     /** Waits until the first table has exactly these rows. */
@@ -79,6 +87,7 @@ export async function openTab(browser, node, profile) {
     },
 
     async signIn(token, lasting = false) {
+      await page.bringToFront();
       await signInForm.getByLabel("Stay signed in").setChecked(lasting);
       await type(signInForm.getByLabel("Token"), token);
       await page.keyboard.press("Enter");

@@ -68,7 +68,10 @@ test("a shared link survives the sign-in, and a bad token is refused with its ca
 });
 
 test("every empty page says what to do, and the keyboard reaches it", async () => {
-  const pages = { i: "No instances yet", e: "No entities yet", q: "No queues yet", w: "No worker", u: "No limit", p: "perdure pubsub create", c: "Healthy" };
+  const pages = {
+    i: "No instances yet", e: "No entities yet", q: "No queues yet", w: "No worker", s: "No schedules yet", j: "No jobs yet", a: "hub.create",
+    u: "No limit", p: "perdure pubsub create", c: "Healthy",
+  };
   for (const [letter, text] of Object.entries(pages)) {
     await page.keyboard.type(`g${letter}`);
     await tab.see(text);
@@ -118,6 +121,7 @@ test("a history shows a suspension and the event that it holds, and afterwards t
   await tab.act("Suspend", { Reason: "fraud review" });
   await tab.act("Raise event", { "Event name": "go" });
   await within(tab.region("History"), /Not in the history.*Suspended \("fraud review"\).*"go" is held/);
+  await within(tab.region("Who steered it"), /ada.*instance\.suspend.*fraud review/);
   await tab.look("suspended");
   await tab.act("Resume");
   await within(tab.region("History"), /Execution suspended.*fraud review.*Event raised Held.*Execution resumed/);
@@ -209,7 +213,11 @@ test("a queue is created, charted, paused, changed and resumed", async () => {
   await tab.act("Resume");
   await Promise.all(ids.map((id) => outputOf(client, id)));
   await tab.visit("instances?hub=orders");
-  await tab.act("Purge", { "Created before": "2999-01-01" });
+  await tab.press("Completed");
+  await tab.act("Act on all", { Action: "Purge" });
+  await tab.act("Confirm");
+  await status("Done");
+  await tab.follow("Instances");
   await listed("steered", "audit");
 });
 

@@ -29,7 +29,7 @@ test("nothing is green while a selection holds the page, or while the node hangs
 
   const thaw = node.freeze();
   t.after(thaw);
-  await within(badge, /Not updating · \d+ s old/);
+  await within(badge, /Stale · \d+ s old/);
   await page.getByText("when last seen").waitFor();
   assert.notEqual(await colorOf(health), green);
   await tab.look("hung");

@@ -20,12 +20,16 @@ export function messageOf(error) {
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
 }
 
-/** @param {string} procedure @param {object} request */
-async function call(procedure, request) {
+/** @param {string} procedure @param {object} request @param {string} [reason] */
+async function call(procedure, request, reason) {
   const token = savedToken();
   const response = await fetch(`perdure.admin.v1.${procedure}`, {
     method: "POST",
-    headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
+    headers: {
+      "Content-Type": "application/json",
+      ...(token && { Authorization: `Bearer ${token}` }),
+      ...(reason && { "Perdure-Reason": encodeURIComponent(reason.toWellFormed()) }),
+    },
     body: JSON.stringify(request),
     signal: AbortSignal.timeout(patienceMs),
   }).catch(() => {
@@ -42,9 +46,10 @@ async function call(procedure, request) {
 
 /**
  * @template {keyof api.AdminService} M
- * @param {M} method @param {api.AdminService[M]["request"]} [request] @returns {Promise<api.AdminService[M]["response"]>}
+ * @param {M} method @param {api.AdminService[M]["request"]} [request] @param {string} [reason] For the audit.
+ * @returns {Promise<api.AdminService[M]["response"]>}
  */
-export const admin = (method, request = {}) => call(`AdminService/${method}`, request);
+export const admin = (method, request = {}, reason = "") => call(`AdminService/${method}`, request, reason);
 
 /**
  * @template {keyof api.PubSubService} M

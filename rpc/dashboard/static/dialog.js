@@ -7,8 +7,16 @@ import { session } from "./session.js";
 import { notice, toast } from "./widgets.js";
 
 /** @param {string} label @param {string} name @param {Record<string, string | number | boolean | undefined>} [attributes] */
-export const field = (label, name, attributes = {}) =>
-  h("label.field", {}, h("span", {}, label), h(attributes.rows ? "textarea" : "input", { name, autocomplete: "off", spellcheck: "false", ...attributes }));
+export function field(label, name, attributes = {}) {
+  const all = { name, autocomplete: "off", spellcheck: "false", ...attributes };
+  return h("label.field", {}, h("span", {}, label), attributes.rows ? h("textarea", all, String(attributes.value ?? "")) : h("input", all));
+}
+
+export const reasonField = () => field("Reason", "reason", { placeholder: "Optional" });
+
+/** @param {string} label @param {string} name @param {[value: string, text: string][]} options @param {string} [chosen] */
+export const choice = (label, name, options, chosen) => h("label.field", {}, h("span", {}, label),
+  h("select", { name, "aria-label": label }, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text))));
 
 /** @param {string} label @param {string} name @param {boolean} [checked] */
 export const checkbox = (label, name, checked) => h("label.check", {}, h("input", { type: "checkbox", name, checked }), label);
@@ -55,7 +63,7 @@ function describe(scope) {
 /**
  * Shows a form until `submit` succeeds, so that a refusal loses nothing that was typed.
  * @param {Form} form
- * @param {(values: Record<string, string>, isOpen: () => boolean) => Promise<string>} submit Returns what to tell the user.
+ * @param {(values: Record<string, string>) => Promise<string>} submit Returns what to tell the user.
  */
 export function ask({ title, verb, scope, text, fields, danger }, submit) {
   const problem = h("div", { role: "alert" });
@@ -70,7 +78,7 @@ export function ask({ title, verb, scope, text, fields, danger }, submit) {
     confirm.ariaDisabled = "true";
     patch(problem, false);
     try {
-      toast(await submit(valuesOf(/** @type {HTMLFormElement} */ (event.target)), () => dialog.open));
+      toast(await submit(valuesOf(/** @type {HTMLFormElement} */ (event.target))));
       dialog.close();
       refresh();
     } catch (error) {
@@ -86,5 +94,7 @@ export function ask({ title, verb, scope, text, fields, danger }, submit) {
     confirm.ariaDisabled = null;
   }
   const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  const dialog = openDialog(title, h("form", { onsubmit }, describe(scope), text && h("p", {}, text), fields, problem, h("div.actions", {}, cancel, confirm)));
+  const form = h("form", { onsubmit }, describe(scope), text && h("p", {}, text), fields, problem, h("div.actions", {}, cancel, confirm));
+  const dialog = openDialog(title, form);
+  return /** @type {HTMLFormElement} */ (form);
 }

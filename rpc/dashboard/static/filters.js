@@ -65,12 +65,12 @@ function momentFilter(name, label) {
 export const chip = (label, tone, isPressed, changes) =>
   h(`button.chip.${tone}`, { type: "button", "aria-pressed": String(isPressed), onclick: () => apply(changes()) }, label);
 
-/** @param {string} label Such as "Created". */
-export function timeFilter(label) {
+/** @param {string} label That of its first field. @param {...Child} more */
+export function timeFilter(label, ...more) {
   const recent = [...recentSpans].map(([span, [text]]) =>
     chip(text, "busy", param("last") === span, () => ({ last: param("last") === span ? "" : span, from: "", to: "" })));
   return h("div.chips", { role: "group", "aria-label": "Time" },
-    momentFilter("from", `${label} from`), momentFilter("to", "to"), recent, h("span.problem", {}, `That time is not applied. ${momentHint}`));
+    momentFilter("from", label), momentFilter("to", "to"), recent, more, h("span.problem", {}, `That time is not applied. ${momentHint}`));
 }
 
 /** The instants that a time filter stands for now. @param {URLSearchParams} params */
@@ -83,4 +83,13 @@ export function timeRange(params) {
 /** Whether the address has any of these parameters, or a time. @param {URLSearchParams} params @param {string[]} names */
 export const isFiltered = (params, names) => [...names, "from", "to", "last"].some((name) => params.has(name));
 
-export const clearLink = () => h("a", { href: href(here().page, { hub: param("hub") }) }, "Clear filters");
+/**
+ * A link that changes some of the address. A click on it may have just applied a field, which it then keeps.
+ * @param {Child} label @param {Query} changes @param {Record<string, string | false>} [attributes]
+ */
+export function changeLink(label, changes, attributes) {
+  const onclick = (/** @type {{ currentTarget: HTMLAnchorElement }} */ { currentTarget }) => currentTarget.setAttribute("href", changed(changes));
+  return h("a", { ...attributes, href: changed(changes), onclick }, label);
+}
+
+export const clearLink = () => h("a", { href: href(here().page, { hub: param("hub"), view: param("view") }) }, "Clear filters");

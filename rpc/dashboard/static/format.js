@@ -62,6 +62,9 @@ export function words(name) {
   return spaced.charAt(0).toUpperCase() + spaced.slice(1);
 }
 
+/** @param {string | undefined} value Such as "JOB_STATE_DONE". @param {string} prefix */
+export const enumWords = (value, prefix) => words(value?.replace(prefix, "") ?? "");
+
 /** @param {string} text @param {number} length */
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 

@@ -13,7 +13,7 @@ export function drawFreshness(askedAt, hasFailed) {
     : isPaused() ? ["idle", "Paused"]
     : isSelecting() ? ["warn", "Held by your selection"]
     : age === undefined ? ["idle", "Loading"]
-    : isStale ? ["warn", "Not updating"] : ["good", "Live"];
+    : isStale ? ["warn", "Stale"] : ["good", "Live"];
   document.body.classList.toggle("stale", isStale);
   patch(byId("freshness"), h(`button.badge.${tone}`, { "data-shortcut": ".", title: isPaused() ? "Resume updates" : "Pause updates", onclick: togglePause },
     state, age !== undefined && ` · ${duration(Math.max(1000, age - (age % 1000)))} old`));

@@ -4,14 +4,17 @@ import { visible } from "./dom.js";
 import { words } from "./format.js";
 import { onKey } from "./keys.js";
 import { refresh, show } from "./live.js";
+import { auditPage } from "./pages/audit.js";
 import { capacityPage } from "./pages/capacity.js";
 import { clusterPage } from "./pages/cluster.js";
 import { entitiesPage, entityPage } from "./pages/entities.js";
 import { instancePage } from "./pages/instance.js";
 import { instancesPage } from "./pages/instances.js";
+import { jobPage, jobsPage } from "./pages/jobs.js";
 import { pubSubPage } from "./pages/pubsub.js";
 import { queuePage } from "./pages/queue.js";
 import { queuesPage } from "./pages/queues.js";
+import { schedulePage, schedulesPage } from "./pages/schedules.js";
 import { workersPage } from "./pages/workers.js";
 import { changePlace } from "./place.js";
 import { here, href, redirect } from "./route.js";
@@ -32,6 +35,11 @@ const pages = new Map(Object.entries({
   queues: { open: queuesPage },
   queue: { open: queuePage, subject: "name", section: "queues" },
   workers: { open: workersPage },
+  schedules: { open: schedulesPage },
+  schedule: { open: schedulePage, subject: "name", section: "schedules" },
+  jobs: { open: jobsPage },
+  job: { open: jobPage, subject: "id", section: "jobs" },
+  audit: { open: auditPage },
   capacity: { open: capacityPage, subject: "name", hubless: true },
   pubsub: { open: pubSubPage, subject: "name", hubless: true },
   cluster: { open: clusterPage, hubless: true },

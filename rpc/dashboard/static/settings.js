@@ -1,55 +1,70 @@
-// A dialog that changes limits. It sends only those that the user has changed, and never takes a slip for "no limit".
-import { ask, checkbox, field } from "./dialog.js";
-import { h } from "./dom.js";
-import { span } from "./format.js";
+// A dialog that changes settings. It sends only those that the user has changed, and never takes a slip for "no limit".
+import { ask, checkbox, choice, field } from "./dialog.js";
+import { h, valuesOf } from "./dom.js";
+import { isJSON, span } from "./format.js";
 import { facts } from "./widgets.js";
 
 /** @import { Form } from "./dialog.js" */
-/** @typedef {number | string | boolean | undefined} Value As in the admin service's JSON. */
 
 const largestCount = 2 ** 31 - 1;
 /** @type {Record<string, number>} */
 const unitSeconds = { ms: 0.001, s: 1, m: 60, h: 3600 };
 
-/** How each kind of setting is shown in a field, and read from it. Zero lifts a limit. */
-const kinds = {
-  count: {
-    show: (/** @type {Value} */ value) => (value ? String(value) : ""),
-    /** @param {string} text @param {string} label */
-    parse(text, label) {
-      if (text && !(/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= largestCount)) {
-        throw new Error(`${label}: “${text}” is not a whole number from 1 to ${largestCount}. An empty field means no limit.`);
-      }
-      return Number(text);
-    },
-  },
-  span: {
-    show: (/** @type {Value} */ value) => (value ? span(String(value)) : ""),
-    /** @param {string} text @param {string} label */
-    parse(text, label) {
-      const parts = [...text.matchAll(/(\d+(?:\.\d+)?) ?(ms|s|m|h) ?/gy)];
-      const seconds = parts.reduce((total, [, amount, unit]) => total + Number(amount) * unitSeconds[unit], 0);
-      if (text && (parts.map(([part]) => part).join("") !== text || seconds < unitSeconds.ms)) {
-        throw new Error(`${label}: “${text}” is not a span such as 30s or 1h30m. An empty field means no limit.`);
-      }
-      return `${seconds.toFixed(3)}s`;
-    },
-  },
-  flag: { show: (/** @type {Value} */ value) => (value ? "on" : ""), parse: Boolean },
-};
+/** An empty field gives zero. @param {string} text @param {string} label */
+export function parseCount(text, label) {
+  if (text && !(/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= largestCount)) {
+    throw new Error(`${label}: “${text}” is not a whole number from 1 to ${largestCount}. To set none, leave it empty.`);
+  }
+  return Number(text);
+}
 
-/** @template T @typedef {{ name: keyof T & string, label: string, kind: keyof kinds, unset?: string }} Setting */
+/** @param {string} text @param {string} label */
+function parseSpan(text, label) {
+  const parts = [...text.matchAll(/(\d+(?:\.\d+)?) ?(ms|s|m|h) ?/gy)];
+  const seconds = parts.reduce((total, [, amount, unit]) => total + Number(amount) * unitSeconds[unit], 0);
+  if (text && (parts.map(([part]) => part).join("") !== text || seconds < unitSeconds.ms)) {
+    throw new Error(`${label}: “${text}” is not a span such as 30s or 1h30m. To set none, leave it empty.`);
+  }
+  return `${seconds.toFixed(3)}s`;
+}
+
+/** @param {string} text @param {string} label */
+function parseJSON(text, label) {
+  if (text && !isJSON(text)) {
+    throw new Error(`${label}: this is not JSON, which SDKs expect. Text goes in double quotes.`);
+  }
+  return text;
+}
+
+/** How each kind of setting is read from its field. @satisfies {Record<string, (text: string, label: string) => unknown>} */
+const parsers = { count: parseCount, span: parseSpan, json: parseJSON, text: String, flag: Boolean };
+
+/**
+ * @template T
+ * @typedef {{ name: keyof T & string, label: string, kind: keyof parsers, unset?: string, options?: [value: string, text: string][] }} Setting
+ */
 
 /** @template T @param {T} source @param {Setting<T>} setting */
-const textIn = (source, { name, kind }) => kinds[kind].show(/** @type {Value} */ (source[name]));
+function textIn(source, { name, kind, options }) {
+  const text = String(source[name] || "");
+  if (kind === "flag") {
+    return text ? "on" : "off";
+  }
+  return kind === "span" && text ? span(text) : (options?.find(([value]) => value === text)?.[1] ?? text);
+}
+
+/** @template T @param {T} source @param {Setting<T>} setting */
+function fieldFor(source, setting) {
+  const { name, label, kind, options, unset = "No limit" } = setting;
+  if (kind === "flag") {
+    return checkbox(label, name, Boolean(source[name]));
+  }
+  return options ? choice(label, name, options, String(source[name])) : field(label, name, { value: textIn(source, setting), placeholder: unset, rows: kind === "json" && 3 });
+}
 
 /** @template T @param {Setting<T>[]} settings @param {T} source */
-export function settingFacts(settings, source) {
-  return facts(...settings.map((setting) => {
-    const unset = setting.kind === "flag" ? "off" : (setting.unset ?? "No limit");
-    return /** @type {[string, Child]} */ ([setting.label, textIn(source, setting) || h("span.faint", {}, unset)]);
-  }));
-}
+export const settingFacts = (settings, source) => facts(...settings.map((setting) =>
+  /** @type {[string, Child]} */ ([setting.label, textIn(source, setting) || h("span.faint", {}, setting.unset ?? "No limit")])));
 
 /**
  * @template {object} T
@@ -58,14 +73,11 @@ export function settingFacts(settings, source) {
  * @param {(changes: Partial<T>, values: Record<string, string>) => Promise<string>} write Returns what to tell the user.
  */
 export function editSettings(form, settings, opened, read, write) {
-  const fields = settings.map((setting) => (setting.kind === "flag"
-    ? checkbox(setting.label, setting.name, Boolean(opened[setting.name]))
-    : field(setting.label, setting.name, { value: textIn(opened, setting), placeholder: setting.unset ?? "No limit" })));
   let known = opened;
-  ask({ ...form, fields: [form.fields, h("div.pair", {}, fields)] }, async (values) => {
-    const typed = (/** @type {Setting<T>} */ { name }) => values[name]?.trim() ?? "";
-    const touched = settings.filter((setting) => typed(setting) !== textIn(opened, setting));
-    const changes = touched.map((setting) => [setting.name, kinds[setting.kind].parse(typed(setting), setting.label)]);
+  /** @param {Record<string, string>} values */
+  async function submit(values) {
+    const touched = settings.filter(({ name }) => values[name]?.trim() !== initial[name]?.trim());
+    const changes = touched.map(({ name, kind, label }) => [name, parsers[kind](values[name]?.trim() ?? "", label)]);
     const latest = (await read()) ?? known;
     const overtaken = touched.filter((setting) => textIn(latest, setting) !== textIn(known, setting));
     known = latest;
@@ -74,7 +86,9 @@ export function editSettings(form, settings, opened, read, write) {
       throw new Error(`Someone else has changed this meanwhile. ${news.join(" ")} Submit again to replace that.`);
     }
     return write(Object.fromEntries(changes), values);
-  });
+  }
+  const fields = [form.fields, h("div.pair", {}, settings.map((setting) => fieldFor(opened, setting)))];
+  const initial = valuesOf(ask({ ...form, fields }, submit));
 }
 
 /** @template {object} T @param {T} changes @param {(changes: T) => Promise<unknown>} save */

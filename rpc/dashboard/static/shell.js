@@ -7,7 +7,10 @@ import { forgetToken } from "./token.js";
 
 const themeKey = "perdure.theme";
 const themes = ["system", "light", "dark"];
-const hubPages = [["instances", "Instances", "i"], ["entities", "Entities", "e"], ["queues", "Queues", "q"], ["workers", "Workers", "w"]];
+const hubPages = [
+  ["instances", "Instances", "i"], ["entities", "Entities", "e"], ["queues", "Queues", "q"], ["workers", "Workers", "w"],
+  ["schedules", "Schedules", "s"], ["jobs", "Jobs", "j"], ["audit", "Audit", "a"],
+];
 const clusterPages = [["capacity", "Capacity", "u"], ["pubsub", "Web PubSub", "p"], ["cluster", "Cluster", "c"]];
 
 /** @param {string} [hub] */

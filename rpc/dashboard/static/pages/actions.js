@@ -1,12 +1,11 @@
 // What a user can do to instances.
 import { admin } from "../api.js";
-import { ask, checkbox, field, payloadField } from "../dialog.js";
+import { ask, checkbox, field, payloadField, reasonField } from "../dialog.js";
 import { h } from "../dom.js";
-import { localTime, plural, words } from "../format.js";
-import { parseMoment } from "../moments.js";
+import { plural } from "../format.js";
 import { go, href, hrefOf } from "../route.js";
 import { guarded } from "../widgets.js";
-import { isFinished, parseTag, statusOf, wireStatus } from "./status.js";
+import { isFinished, parseTag, statusOf } from "./status.js";
 
 /** @typedef {{ hub: string, instanceId: string }} Target */
 
@@ -26,28 +25,6 @@ export function start(hub) {
     });
     go(hrefOf(hub, instanceId));
     return "Started.";
-  });
-}
-
-/** @param {string} hub */
-export function purgeMany(hub) {
-  const finished = ["completed", "failed", "terminated"];
-  const fields = [
-    field("Created before", "before", { required: true, value: localTime(new Date(Date.now() - 7 * 86_400_000).toJSON()).slice(0, 10) }),
-    finished.map((status) => checkbox(words(status), status, status === "completed")),
-  ];
-  const text = "This deletes the hub's finished instances, with their histories, for good. The list's filters do not apply.";
-  ask({ title: "Purge instances", verb: "Purge", scope: { hub }, text, fields, danger: true }, async (values, isOpen) => {
-    const statuses = finished.filter((status) => status in values).map(wireStatus);
-    if (statuses.length === 0) {
-      throw new Error("Choose at least one status.");
-    }
-    let total = 0;
-    for (let more = true; more && isOpen(); ) {
-      const answer = await admin("PurgeInstances", { hub, statuses, createdTo: parseMoment(values.before, "start") });
-      [total, more] = [total + (answer.purged ?? 0), answer.more ?? false];
-    }
-    return `Purged ${plural(total, "instance")}.`;
   });
 }
 
@@ -71,7 +48,7 @@ const steerings = {
 function steer(target, verb) {
   const [done, text] = steerings[verb];
   const danger = verb === "Terminate";
-  const fields = [field("Reason", "reason", { placeholder: "Optional" }), danger && checkbox("Terminate its children too", "recursive", true)];
+  const fields = [reasonField(), danger && checkbox("Terminate its children too", "recursive", true)];
   ask({ title: `${verb} this instance`, verb, scope: target, text, fields, danger }, async ({ reason, recursive }) => {
     // A termination's reason is the instance's output, which SDKs decode as JSON.
     const sent = reason && (danger ? JSON.stringify(reason) : reason);
@@ -93,17 +70,20 @@ function dropActivities(target) {
 /** @param {Target} target */
 function restart(target) {
   const text = "It starts again from its input. Under the same id, the new run replaces this one and its history.";
-  ask({ title: "Restart this instance", verb: "Restart", scope: target, text, fields: checkbox("Use a new id", "newId", true) }, async ({ newId }) => {
-    go(hrefOf(target.hub, (await admin("RestartInstance", { ...target, newId: Boolean(newId) })).instanceId));
+  const fields = [reasonField(), checkbox("Use a new id", "newId", true)];
+  ask({ title: "Restart this instance", verb: "Restart", scope: target, text, fields }, async ({ newId, reason }) => {
+    const { instanceId } = await admin("RestartInstance", { ...target, newId: Boolean(newId) }, reason);
+    go(hrefOf(target.hub, instanceId));
     return "Restarted.";
   });
 }
 
 /** @param {Target} target */
 function purge(target) {
-  const [text, fields] = ["This deletes it, with its history, for good.", checkbox("Purge its children too", "recursive", true)];
-  ask({ title: "Purge this instance", verb: "Purge", scope: target, text, fields, danger: true }, async ({ recursive }) => {
-    const { purged = 0 } = await admin("PurgeInstances", { ...target, recursive: Boolean(recursive) });
+  const text = "This deletes it, with its history, for good.";
+  const fields = [reasonField(), checkbox("Purge its children too", "recursive", true)];
+  ask({ title: "Purge this instance", verb: "Purge", scope: target, text, fields, danger: true }, async ({ recursive, reason }) => {
+    const { purged = 0 } = await admin("PurgeInstances", { ...target, recursive: Boolean(recursive) }, reason);
     go(href("instances", { hub: target.hub }));
     return `Purged ${plural(purged, "instance")}.`;
   });

@@ -46,7 +46,7 @@ export function clusterPage() {
       nodes.length > 0 && card("Nodes", h("span.faint", {}, `Feature level ${level}`), table(nodes, (node) => node.id, [
         ["Name", (node) => [node.name, node.name === status.node && h("span.faint", {}, " serves this page")], "wrap"],
         ["State", (node) => (!node.reachable ? badge("bad", "Unreachable") : node.leaving ? badge("warn", "Leaving") : badge("good", "Up"))],
-        ["Release", (node) => [node.release ?? none(), node.level && h("span.faint", {}, ` · level ${node.level}`)], "wrap"],
+        ["Release", (node) => [node.release ?? none(), node.level && h("span.faint", {}, ` · level ${node.level}`)], "wrap.wide"],
         ["Peer address", (node) => (node.peerAddress ? h("span.id", {}, node.peerAddress) : none())],
         ["Region", (node) => node.region ?? none()],
         ["Groups led", (node) => groups.filter((group) => group.leader === node.name).length, "number"],

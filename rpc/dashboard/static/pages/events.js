@@ -17,17 +17,20 @@ export const questions = {
 };
 const answers = /^(task|subOrchestrationInstance|entityOperation)(Completed|Failed)$|^(timerFired|entityLockGranted|executionResumed)$/;
 
-/** Returns a function that fetches only the events that are new. @param {{ hub: string, instanceId: string }} target */
+/** Returns a function that fetches only the events that are new, and who has steered the instance. @param {{ hub: string, instanceId: string }} target */
 export function historyReader(target) {
   let known = { run: "", events: /** @type {api.HistoryEvent[]} */ ([]) };
   return async (/** @type {Instance} */ instance) => {
     // A rewind that is undone takes its events back. The status changes with it.
     const run = `${instance.executionId} ${statusOf(instance)} ${instance.completedTimestamp}`;
     let events = run === known.run ? known.events : [];
+    /** @type {api.AuditRecord[]} */
+    let steered = [];
     try {
       for (let more = true; more; ) {
         const page = await admin("GetHistory", { ...target, executionId: instance.executionId, skip: events.length });
         events = events.concat(page.events ?? []);
+        steered = page.steered ?? [];
         more = page.more ?? false;
       }
     } catch (error) {
@@ -37,7 +40,7 @@ export function historyReader(target) {
       }
     }
     known = { run, events };
-    return entriesOf(events);
+    return { entries: entriesOf(events), steered };
   };
 }
 

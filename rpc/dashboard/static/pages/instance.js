@@ -7,6 +7,7 @@ import { href } from "../route.js";
 import { few } from "../tables.js";
 import { card, copyButton, empty, facts, failure, heading, idLink, payload, relativeLink, time } from "../widgets.js";
 import { actionsOf } from "./actions.js";
+import { auditTable } from "./audit.js";
 import { hasFailed, historyReader } from "./events.js";
 import { historyCard } from "./history.js";
 import { isFinished, lifetime, statusBadge, tagLinks } from "./status.js";
@@ -31,12 +32,13 @@ export function instancePage(visit) {
       return () => h("section.card", {}, empty("No such instance", `The hub ${hub} has no instance “${id}”. It may have been purged.`,
         h("a", { href: href("instances", { hub, prefix: id }) }, "Look for ids that start like this")));
     }
-    const [entries, explained] = await Promise.all([readHistory(instance), admin("ExplainInstance", target).catch(unlessMissing)]);
+    const [{ entries, steered }, explained] = await Promise.all([readHistory(instance), admin("ExplainInstance", target).catch(unlessMissing)]);
     return () => [
       heading([h("span.id", {}, id), statusBadge(instance), copyButton(id)], actionsOf(target, instance, Boolean(explained?.waits))),
       h("section.card", { "aria-label": "Summary" }, summary(hub, instance, entries)),
       instance.failureDetails && card("Failure", false, h("div.padded", {}, failure(instance.failureDetails))),
       explanation(hub, explained, isFinished(instance) ? "Activities that it left running" : undefined),
+      steered.length > 0 && card("Who steered it", h("a", { href: href("audit", { hub, instance: id }) }, "All its records"), auditTable(steered)),
       timelineCard(hub, instance, entries, timelineSize),
       h("div.payloads", {}, payload("Input", instance.input), payload("Custom status", instance.customStatus), payload("Output", instance.output)),
       historyCard(visit, entries, opened, notesOf(explained, "NOTE_KIND_SUSPENSION", "NOTE_KIND_UNTAKEN")),

@@ -1,47 +1,58 @@
-// A hub's instances, the newest first.
+// A hub's instances: the newest first, or counted.
 import { admin } from "../api.js";
 import { h } from "../dom.js";
-import { chip, clearLink, filterBar, isFiltered, textFilter, timeFilter, timeRange } from "../filters.js";
-import { count, plural, sum, words } from "../format.js";
-import { here, href } from "../route.js";
+import { changeLink } from "../filters.js";
+import { count, plural, sum } from "../format.js";
+import { href } from "../route.js";
 import { pager, table } from "../tables.js";
 import { connectionString, empty, guarded, heading, idLink, named, time } from "../widgets.js";
-import { purgeMany, start } from "./actions.js";
-import { lifetime, parseTag, statusBadge, statuses, tagLinks, wireStatus } from "./status.js";
+import { start } from "./actions.js";
+import { counter, countTables } from "./counts.js";
+import { createJob } from "./jobs.js";
+import { filterOf, hasFilter, searchBar } from "./search.js";
+import { lifetime, statusBadge, tagLinks } from "./status.js";
 
 const pageSize = 50;
 const shownTags = 3;
-const filterNames = ["status", "name", "prefix", "tag"];
-
-/** @param {URLSearchParams} params */
-const statusesIn = (params) => (params.get("status") ?? "").toLowerCase().split(",").filter((status) => Object.hasOwn(statuses, status));
-
-/** @param {URLSearchParams} params */
-function filterOf(params) {
-  const { from, to } = timeRange(params);
-  const { name, prefix, tag } = Object.fromEntries(params);
-  return { statuses: statusesIn(params).map(wireStatus), name, idPrefix: prefix, createdFrom: from, createdTo: to, tags: Object.fromEntries(tag ? [parseTag(tag)] : []) };
-}
 
 /** @param {Visit} visit @returns {Loader} */
-export function instancesPage({ hub, params }) {
-  const filtered = isFiltered(params, filterNames);
+export function instancesPage(visit) {
+  const { hub, params } = visit;
+  const view = params.get("view") === "counts" ? "counts" : "";
+  const loadView = view ? countsView(visit) : listView(visit);
+  const viewLink = (/** @type {string} */ label, /** @type {string} */ name) =>
+    changeLink(label, { view: name, page: "" }, { "aria-current": name === view && "page" });
   return async () => {
-    const [{ instances = [], nextPageToken }, { lanes = [] }, { workers = [] }] = await Promise.all([
-      admin("ListInstances", { hub, pageSize, pageToken: params.get("page") ?? "", ...filterOf(params) }),
-      admin("GetBacklog", { hub }), admin("ListWorkers", { hub }),
-    ]);
+    const [drawView, { lanes = [] }, { workers = [] }] = await Promise.all([loadView(), admin("GetBacklog", { hub }), admin("ListWorkers", { hub })]);
     return () => [
       heading("Instances",
         h(`a.pulse.${lanes.some((lane) => lane.noWorker) ? "warn" : ""}`, { href: href("queues", { hub }) },
           `${plural(sum(lanes, (lane) => lane.waiting), "work item")} waiting, ${count(sum(lanes, (lane) => lane.running))} running`),
         h("a.pulse", { href: href("workers", { hub }) }, plural(workers.length, "worker")),
-        guarded("Purge…", "write", hub, () => purgeMany(hub)),
+        guarded("Act on all…", "write", hub, () => createJob(hub)),
         guarded("Start…", "write", hub, () => start(hub), "primary")),
-      h("section.card", {},
-        filters(params, filtered),
-        instances.length > 0 ? list(hub, instances) : nothing(hub, filtered || params.has("page"), Boolean(nextPageToken)),
-        pager(params, nextPageToken)),
+      h("nav.tabs", { "aria-label": "View" }, viewLink("List", ""), viewLink("Counts", "counts")),
+      h("section.card", {}, searchBar(params), drawView()),
+    ];
+  };
+}
+
+/** @param {Visit} visit @returns {Loader} */
+function countsView(visit) {
+  const countOn = counter(visit);
+  return async () => {
+    const tally = await countOn();
+    return () => countTables(tally);
+  };
+}
+
+/** @param {Visit} visit @returns {Loader} */
+function listView({ hub, params }) {
+  return async () => {
+    const { instances = [], nextPageToken } = await admin("ListInstances", { hub, pageSize, pageToken: params.get("page") ?? "", ...filterOf(params) });
+    return () => [
+      instances.length > 0 ? list(hub, instances) : nothing(hub, hasFilter(params) || params.has("page"), Boolean(nextPageToken)),
+      pager(params, nextPageToken),
     ];
   };
 }
@@ -66,20 +77,4 @@ function nothing(hub, filtered, more) {
   return filtered
     ? empty("No instance matches", "A name must match in full, in any letter case. An id matches by its beginning.")
     : empty("No instances yet", "Give a Durable Task client and worker this connection string, and what they start appears here.", connectionString(hub));
-}
-
-/** @param {string} status */
-function toggled(status) {
-  const chosen = statusesIn(here().params);
-  return { status: (chosen.includes(status) ? chosen.filter((each) => each !== status) : [...chosen, status]).join() };
-}
-
-/** @param {URLSearchParams} params @param {boolean} filtered */
-function filters(params, filtered) {
-  return filterBar(
-    h("div.chips", { role: "group", "aria-label": "Status" },
-      Object.entries(statuses).map(([status, tone]) => chip(words(status), tone, statusesIn(params).includes(status), () => toggled(status))),
-      filtered && clearLink()),
-    textFilter("prefix", "Id starts with", "f"), textFilter("name", "Name"), textFilter("tag", "Tag: key=value"),
-    timeFilter("Created"));
 }

@@ -2,7 +2,7 @@
 import { messageOf, pubSub } from "../api.js";
 import { dailyChart, share } from "../charts.js";
 import { h } from "../dom.js";
-import { bytes, count, plural, sum, words } from "../format.js";
+import { bytes, count, enumWords, plural, sum } from "../format.js";
 import { changed, redirect } from "../route.js";
 import { sameName } from "../session.js";
 import { table } from "../tables.js";
@@ -41,7 +41,7 @@ const asSentence = (warning, name) => (sameName(warning.split(" ")[0], name) ? `
 
 /** @param {api.PubSubReplica} replica @param {api.PubSubUsage[]} today */
 function occupancy({ name, region, capacity, currentUnits = 0, connections, connectionLimit = 0 }, today) {
-  const label = [name, region, words(capacity?.tier?.replace("TIER_", "") ?? ""), plural(currentUnits, "unit")].filter(Boolean).join(" · ");
+  const label = [name, region, enumWords(capacity?.tier, "TIER_"), plural(currentUnits, "unit")].filter(Boolean).join(" · ");
   const used = today.findLast((day) => day.replica === name);
   return [
     connections === undefined ? notice("warn", `${label}: the metering shard does not answer.`) : share(label, connections, connectionLimit, count),

@@ -1,6 +1,6 @@
 // One task queue, and what a user can do to it.
 import { admin } from "../api.js";
-import { ask, field } from "../dialog.js";
+import { ask, field, reasonField } from "../dialog.js";
 import { h } from "../dom.js";
 import { go, href } from "../route.js";
 import { sameName } from "../session.js";
@@ -52,20 +52,21 @@ export function createQueue(hub) {
 
 /** @param {string} hub @param {api.Queue} queue */
 function controls(hub, queue) {
-  const set = (/** @type {api.SetQueueRequest} */ changes) => admin("SetQueue", { ...changes, hub, mode: "SET_MODE_CHANGE_ONLY", queue: queue.name });
+  const set = (/** @type {api.SetQueueRequest} */ changes, reason = "") =>
+    admin("SetQueue", { ...changes, hub, mode: "SET_MODE_CHANGE_ONLY", queue: queue.name }, reason);
   const read = async () => (await admin("GetHub", { hub })).hub?.queues?.find((each) => each.name === queue.name);
   const change = () => editSettings({ title: `Change ${queue.name}`, verb: "Save", scope: { hub } }, limits, queue, read, (changes) => saveIfAny(changes, set));
 
   const verb = queue.paused ? "Resume" : "Pause";
   const effect = queue.paused ? "Its work is handed out again." : "None of its work is handed out until it is resumed. What is running may finish.";
-  const toggle = () => ask({ title: `${verb} ${queue.name}`, verb, scope: { hub }, text: effect }, async () => {
-    await set({ paused: !queue.paused });
+  const toggle = () => ask({ title: `${verb} ${queue.name}`, verb, scope: { hub }, text: effect, fields: reasonField() }, async ({ reason }) => {
+    await set({ paused: !queue.paused }, reason);
     return `${verb}d.`;
   });
 
   const text = "No work is lost: all that waits in it is handed out at once, with no limit.";
-  const remove = () => ask({ title: `Delete ${queue.name}`, verb: "Delete", scope: { hub }, text, danger: true }, async () => {
-    await admin("DeleteQueue", { hub, queue: queue.name });
+  const remove = () => ask({ title: `Delete ${queue.name}`, verb: "Delete", scope: { hub }, text, fields: reasonField(), danger: true }, async ({ reason }) => {
+    await admin("DeleteQueue", { hub, queue: queue.name }, reason);
     go(href("queues", { hub }));
     return "Deleted.";
   });

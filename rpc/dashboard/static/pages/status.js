@@ -8,8 +8,11 @@ import { badge } from "../widgets.js";
 /** @type {Record<string, Tone>} */
 export const statuses = { pending: "idle", running: "busy", suspended: "warn", completed: "good", failed: "bad", terminated: "idle" };
 
-/** Running is the zero value, so JSON leaves it out. @param {Instance} instance */
-export const statusOf = (instance) => instance.orchestrationStatus?.replace("ORCHESTRATION_STATUS_", "").toLowerCase() ?? "running";
+/** Running is the zero value, so JSON leaves it out. @param {api.OrchestrationStatus} [status] */
+export const statusName = (status) => status?.replace("ORCHESTRATION_STATUS_", "").toLowerCase() ?? "running";
+
+/** @param {Instance} instance */
+export const statusOf = (instance) => statusName(instance.orchestrationStatus);
 
 /** @param {string} status */
 export const wireStatus = (status) => /** @type {api.OrchestrationStatus} */ (`ORCHESTRATION_STATUS_${status.toUpperCase()}`);

@@ -64,7 +64,7 @@ export function workersPage({ hub }) {
       h("section.card", { "aria-label": "Workers" }, workers.length > 0
         ? table(troubledFirst, keyOf, [
           ["Worker", (worker) => [nameOf(worker), h("div.small.faint", {}, worker.id && worker.address, " ", named(worker.userAgent))], "wrap"],
-          ["Takes", takes, "wrap"],
+          ["Takes", takes, "wrap.roomy"],
           ["Orchestrations", (worker) => freeSlots("orchestration", worker.orchestrations)],
           ["Activities", (worker) => freeSlots("activity", worker.activities)],
           ["Entities", (worker) => freeSlots("entity", worker.entities)],
