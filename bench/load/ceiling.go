@@ -37,8 +37,9 @@ func ceilingRig(t harness.T) *rig {
 	address, err := bufio.NewReader(output).ReadString('\n')
 	harness.Check(t, err)
 	dial := func() *worker.Client { return harness.DialAddrs(t, "default", []string{strings.TrimSpace(address)}) }
-	harness.Work(t, dial(), workload.NewWorker())
-	return &rig{t: t, clients: []*worker.Client{dial()}, cpu: func() time.Duration { return harness.CPUOf(cmd.Process.Pid) }}
+	r := &rig{t: t, clients: []*worker.Client{dial()}, cpu: func() time.Duration { return harness.CPUOf(cmd.Process.Pid) }}
+	harness.Work(t, dial(), r.paced(workload.NewWorker()))
+	return r
 }
 
 type ceiling struct {

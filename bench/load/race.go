@@ -1,169 +1,179 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
+	"cmp"
 	"flag"
-	"fmt"
-	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 
 	"github.com/perdure-dev/perdure/bench/harness"
-	"github.com/perdure-dev/perdure/bench/worker"
-	"github.com/perdure-dev/perdure/bench/workload"
+	"github.com/perdure-dev/perdure/bench/workload/drive"
 )
 
-var (
-	rounds       = flag.Int("rounds", 3, "how many times each server of a race runs")
-	peersPath    = flag.String("peers", "bin/peers", "the program built from bench/peers")
-	restatePath  = flag.String("restate", "bench/peers/node_modules/@restatedev/restate-server-linux-x64/bin/restate-server", "Restate's server")
-	temporalPath = flag.String("temporal", "temporal", "Temporal's command line, which holds its development server")
-)
+var rounds = flag.Int("rounds", 3, "how many times each server of a race runs")
 
 func init() {
-	register("race", scenario{about: "W beside other servers, in turn; medians", run: raceW})
+	register("race", scenario{about: "W on one node beside Restate and DBOS, in turn; medians", run: raceOneNode})
+	register("race-cluster", scenario{about: "W on three nodes beside one, and Restate's three, in turn; medians", run: raceThreeNodes})
+	register("ceiling", scenario{about: "W beside RPC alone, and under limits, in turn; medians", run: raceCeiling})
 	register("release", scenario{about: "W beside the released commit, in turn; medians", slow: true, run: raceRelease})
+	register("peer-settings", scenario{about: "W on Restate and DBOS with other settings, in turn; medians", slow: true, run: raceSettings})
 	register("fanout", scenario{about: "Web PubSub beside a centrifuge server, in turn; medians", run: raceFanOut})
+	register("tail", scenario{about: "p99 of W below its peak rate, beside Restate and DBOS, in turn; medians", slow: true, run: func(t harness.T) {
+		raceTail(t, oneNode, restate, dbos)
+	}})
+	register("tail-cluster", scenario{about: "p99 of W below its peak rate, on three nodes beside Restate's three", slow: true, run: func(t harness.T) {
+		raceTail(t, threeNodes, restateThree)
+	}})
 }
 
-// An entrant with no measure is not installed.
-type entrant struct {
-	name    string
-	measure func(t harness.T) figures
+// standings are the medians of the entrants that ran, in the order of their entry.
+type standings []standing
+
+type standing struct {
+	name string
+	figures
 }
 
 // race gives each entrant a fresh server in each round, so that a noisy minute falls on all alike.
-func race(t harness.T, entrants []entrant) map[string]figures {
-	runs := map[string][]figures{}
+func race(t harness.T, plan drive.Plan, entrants ...entrant) (medians standings) {
+	if *rounds < 1 {
+		t.Fatalf("-rounds must be 1 or more")
+	}
+	plan.Duration = *duration
+	plan.InFlight = *inFlight
+	var installed []entrant
+	for _, e := range entrants {
+		if err := e.checkInstalled(); err != nil {
+			report(e.name, "not run: %v", err)
+		} else {
+			installed = append(installed, e)
+		}
+	}
+	runs := make([][]figures, len(installed))
 	for range *rounds {
-		for _, e := range entrants {
-			if e.measure != nil && !harness.Run(func(t harness.T) { runs[e.name] = append(runs[e.name], e.measure(t)) }) {
+		for i, e := range installed {
+			if !harness.Run(func(t harness.T) { runs[i] = append(runs[i], e.measure(t, plan)) }) {
 				t.Fatalf("%s failed", e.name)
 			}
 		}
 	}
-	medians := map[string]figures{}
-	for name, all := range runs {
-		median := func(of func(figures) float64) float64 {
-			values := make([]float64, len(all))
-			for i, f := range all {
-				values[i] = of(f)
-			}
-			slices.Sort(values)
-			return values[len(values)/2]
-		}
-		medians[name] = figures{
-			median(func(f figures) float64 { return f.Rate }), median(func(f figures) float64 { return f.CPUMillis }),
-			median(func(f figures) float64 { return f.AloneMillis }),
-		}
+	for i, e := range installed {
+		medians = append(medians, standing{e.name, drive.Median(runs[i])})
 	}
 	return medians
 }
 
-func peer(name, server string, args ...string) func(harness.T) figures {
-	for _, program := range []*string{peersPath, &server} {
-		path, err := exec.LookPath(*program)
-		if err == nil {
-			path, err = filepath.Abs(path)
+func (all standings) of(e entrant) (f figures, ran bool) {
+	for _, s := range all {
+		if s.name == e.name {
+			return s.figures, true
 		}
-		if err != nil {
-			report(name, "not measured: %s is not installed", *program)
-			return nil
-		}
-		*program = path
 	}
-	return func(t harness.T) (f figures) {
-		args := slices.Concat(args, []string{"-server", server, "-duration", duration.String(), "-in-flight", strconv.Itoa(*inFlight), name})
-		cmd := exec.CommandContext(t.Context(), *peersPath, args...)
-		cmd.Stderr = os.Stderr
-		output, err := cmd.Output()
-		harness.Check(t, err)
-		harness.Check(t, json.Unmarshal(output, &f))
-		return f
+	return figures{}, false
+}
+
+// compare reports one entrant's figure as a multiple of another's, if both ran. The target may be empty.
+func (all standings) compare(label string, figure func(figures) float64, one, other entrant, target string) {
+	first, firstRan := all.of(one)
+	second, secondRan := all.of(other)
+	if !firstRan || !secondRan {
+		return
+	}
+	if target != "" {
+		target = " (target: " + target + ")"
+	}
+	report(label, "%.2fx%s", figure(first)/figure(second), target)
+}
+
+func peakRate(f figures) float64       { return f.Rate }
+func cpuEach(f figures) float64        { return f.CPUMillis }
+func unloadedMedian(f figures) float64 { return f.AloneMillis }
+
+func (all standings) reportW() {
+	for _, s := range all {
+		report(s.name, "%5.0f a second, %6.3f ms of server CPU each, %5.2f ms with one in flight", s.Rate, s.CPUMillis, s.AloneMillis)
+		if s.DatabaseMillis > 0 {
+			report("", "%.3f ms of that CPU is its database's", s.DatabaseMillis)
+		}
 	}
 }
 
-func raceW(t harness.T) {
-	const one, three, limited, ceiling, restate = "Perdure", "Perdure, three nodes", "Perdure, under limits not reached", "ceiling: RPC alone", "Restate"
-	of := func(job workload.Job, server func(t harness.T) *rig) func(harness.T) figures {
-		return func(t harness.T) figures {
-			f, _ := server(t).measure(job)
-			return f
-		}
-	}
-	entrants := []entrant{
-		{one, of(workload.W, func(t harness.T) *rig { return newRig(t, harness.StartNode(t)) })},
-		{limited, of(queuedW, limitedRig)},
-		{three, of(workload.W, func(t harness.T) *rig { return newRig(t, harness.StartCluster(t, 3).Nodes...) })},
-		{ceiling, of(workload.W, ceilingRig)},
-		{restate, peer("restate", *restatePath)},
-		{"Temporal's development server", peer("temporal", *temporalPath)},
-	}
-	medians := race(t, entrants)
-	for _, e := range entrants {
-		if f, ran := medians[e.name]; ran {
-			report(e.name, "%5.0f a second, %6.2f ms of server CPU each, %5.1f ms with one in flight", f.Rate, f.CPUMillis, f.AloneMillis)
-		}
-	}
-	if other, ran := medians[restate]; ran {
-		report("rate against Restate", "%.2fx (target: 1.5x or more)", medians[one].Rate/other.Rate)
-		report("latency against Restate", "%.2fx (target: 0.6x or less)", medians[one].AloneMillis/other.AloneMillis)
-	}
-	report("rate against the ceiling", "%.0f%% (target: 70%% or more)", 100*medians[one].Rate/medians[ceiling].Rate)
-	report("three nodes against one", "%.0f%% (target: 45%% or more)", 100*medians[three].Rate/medians[one].Rate)
-	report("under limits against none", "%.0f%% (target: 90%% or more)", 100*medians[limited].Rate/medians[one].Rate)
+func raceOneNode(t harness.T) {
+	medians := race(t, drive.Plan{SlowWorker: true}, oneNode, restate, dbos)
+	medians.reportW()
+	medians.compare("rate against Restate", peakRate, oneNode, restate, "2.2x or more")
+	medians.compare("latency against Restate", unloadedMedian, oneNode, restate, "0.5x or less")
+	medians.compare("rate against DBOS", peakRate, oneNode, dbos, "")
+	medians.compare("latency against DBOS", unloadedMedian, oneNode, dbos, "")
+	medians.reportSlowed("slow steps", func(f figures) drive.Slowed { return f.SlowSteps })
+	medians.reportSlowed("slow answers", func(f figures) drive.Slowed { return f.SlowAnswers })
 }
 
-func limitedRig(t harness.T) *rig {
-	node := harness.StartNode(t)
-	for _, command := range [][]string{{"scheduler", "update", "default", "--capacity", "1000"}, {"queue", "create", "wide", "--rate", "1000000"}} {
-		_, err := node.CLI(command...)
-		harness.Check(t, err)
+func (all standings) reportSlowed(label string, slowed func(figures) drive.Slowed) {
+	for _, s := range all {
+		report(label+": "+s.name, "%5.2f ms with one in flight, of which the worker took %.2f ms", slowed(s.figures).MedianMillis, slowed(s.figures).WorkerMillis)
 	}
-	return newRig(t, node)
+	all.compare(label+" against Restate", func(f figures) float64 { return slowed(f).MedianMillis }, oneNode, restate, "0.5x or less")
+	all.compare("  without the worker's own time", func(f figures) float64 { return slowed(f).ServerMillis() }, oneNode, restate, "")
 }
 
-func queuedW(ctx context.Context, client *worker.Client, id string) error {
-	if err := client.StartOn(ctx, "wide", id, "Sequence", id); err != nil {
-		return err
-	}
-	return workload.AwaitSequence(ctx, client, id)
+func raceThreeNodes(t harness.T) {
+	medians := race(t, drive.Plan{}, oneNode, threeNodes, restateThree)
+	medians.reportW()
+	medians.compare("three nodes against one", peakRate, threeNodes, oneNode, "0.6x or more")
+	medians.compare("rate against Restate's three", peakRate, threeNodes, restateThree, "")
+	medians.compare("latency against Restate's three", unloadedMedian, threeNodes, restateThree, "")
 }
 
-func raceFanOut(t harness.T) {
-	for _, size := range []int{10, 1000} {
-		medians := race(t, []entrant{
-			{"Perdure", func(t harness.T) figures { return measureFanOut(t, harness.StartNode(t), size) }},
-			{"centrifuge", peer("centrifuge", *peersPath, "-group", strconv.Itoa(size))},
-		})
-		for _, name := range slices.Sorted(maps.Keys(medians)) {
-			report(fmt.Sprintf("%s, groups of %d", name, size), "%.0f deliveries a second, %.0f per server core", medians[name].Rate, 1000/medians[name].CPUMillis)
-		}
-		if other, ran := medians["centrifuge"]; ran {
-			report("per core against centrifuge", "%.2fx (target: 1.0x or more)", other.CPUMillis/medians["Perdure"].CPUMillis)
-		}
-	}
+func raceCeiling(t harness.T) {
+	medians := race(t, drive.Plan{}, oneNode, limitedNode, rpcCeiling)
+	medians.reportW()
+	medians.compare("rate against the ceiling", peakRate, oneNode, rpcCeiling, "0.7x or more")
+	medians.compare("under limits against none", peakRate, limitedNode, oneNode, "0.9x or more")
 }
 
 func raceRelease(t harness.T) {
-	const current, released = "this commit", "the released commit"
-	of := func(binary string) func(harness.T) figures {
-		return func(t harness.T) figures {
-			node := harness.NewNode(t, "n1")
-			node.Binary = binary
-			node.Start()
-			f, _ := newRig(t, node).measure(workload.W)
-			return f
+	medians := race(t, drive.Plan{}, oneNode, releasedNode)
+	medians.reportW()
+	medians.compare("CPU against the release", cpuEach, oneNode, releasedNode, "0.7x or less")
+}
+
+func raceTail(t harness.T, entrants ...entrant) {
+	for _, s := range race(t, drive.Plan{Tail: true}, entrants...) {
+		report(s.name, "a peak of %5.0f a second; p99 %6.1f ms at half of it, and %6.1f ms at 90%%", s.Rate, s.HalfP99Millis, s.NearPeakP99Millis)
+	}
+}
+
+// raceSettings shows whether the settings that the other races use are still each peer's best on this machine.
+func raceSettings(t harness.T) {
+	entrants := []entrant{restate}
+	for _, partitions := range []string{"2", "24"} {
+		entrants = append(entrants, peer("  with "+partitions+" partitions", restateProgram, "-partitions", partitions, "restate"))
+	}
+	entrants = append(entrants, restateThree, peer("  with 3 partitions", restateProgram, "-nodes", "3", "-partitions", "3", "restate"), dbos)
+	for _, pool := range []string{"10", "50", "90"} {
+		entrants = append(entrants, peer("  with a pool of "+pool, postgresProgram, "-pool", pool, "dbos"))
+	}
+	race(t, drive.Plan{}, entrants...).reportW()
+}
+
+// raceFanOut tries several of centrifuge's write delays, since the best depends on the size of a group.
+func raceFanOut(t harness.T) {
+	perCore := func(f figures) float64 { return 1000 / f.CPUMillis }
+	for _, size := range []int{10, 1000} {
+		perdure := entrant{name: "Perdure", measure: func(t harness.T, _ drive.Plan) figures { return measureFanOut(t, harness.StartNode(t), size) }}
+		entrants := []entrant{perdure}
+		for _, delay := range []string{"0s", "1ms", "10ms"} {
+			entrants = append(entrants, peer("centrifuge, write delay "+delay, peersProgram, "-group", strconv.Itoa(size), "-write-delay", delay, "centrifuge"))
+		}
+		medians := race(t, drive.Plan{}, entrants...)
+		for _, s := range medians {
+			report(s.name, "groups of %d: %.0f deliveries a second, %.0f per server core", size, s.Rate, perCore(s.figures))
+		}
+		if others := medians[1:]; len(others) > 0 {
+			best := slices.MinFunc(others, func(a, b standing) int { return cmp.Compare(a.CPUMillis, b.CPUMillis) })
+			report("per core against centrifuge's best", "%.2fx (target: 1.3x or more)", perCore(medians[0].figures)/perCore(best.figures))
 		}
 	}
-	medians := race(t, []entrant{{current, of(harness.Binary(t))}, {released, of(harness.Released(t))}})
-	for _, name := range []string{current, released} {
-		f := medians[name]
-		report(name, "%5.0f a second, %6.3f ms of server CPU each, %5.1f ms with one in flight", f.Rate, f.CPUMillis, f.AloneMillis)
-	}
-	report("CPU against the release", "%.2fx (target: 1.05x or less)", medians[current].CPUMillis/medians[released].CPUMillis)
 }

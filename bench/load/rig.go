@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/worker"
 	"github.com/perdure-dev/perdure/bench/workload"
+	"github.com/perdure-dev/perdure/bench/workload/drive"
 )
 
 // A rig is a server with a client and a worker at each of its nodes.
@@ -13,6 +15,7 @@ type rig struct {
 	t       harness.T
 	clients []*worker.Client
 	cpu     func() time.Duration
+	pace    drive.Pace
 }
 
 func newRig(t harness.T, nodes ...*harness.Node) *rig {
@@ -23,7 +26,7 @@ func newRig(t harness.T, nodes ...*harness.Node) *rig {
 		return total
 	}}
 	for _, node := range nodes {
-		app := newShapeWorker()
+		app := r.paced(newShapeWorker())
 		app.OnStreamEnd = func(err error) { t.Errorf("a worker's stream ended: %v", err) }
 		r.clients = append(r.clients, harness.Dial(t, "default", node))
 		harness.Work(t, harness.Dial(t, "default", node), app)
@@ -40,14 +43,28 @@ func (r *rig) run(job workload.Job, inFlight int, span time.Duration) (workload.
 	return result, (r.cpu() - before).Seconds() * 1000 / float64(len(result.Latencies))
 }
 
-// figures is the same as in bench/peers.
-type figures struct {
-	Rate, CPUMillis, AloneMillis float64
+type figures = drive.Figures
+
+// measure uses the driver that also measures the peers.
+func (r *rig) measure(job workload.Job, plan drive.Plan) figures {
+	run := func(ctx context.Context, lane int, id string) error {
+		return job(ctx, r.clients[lane%len(r.clients)], id)
+	}
+	f, err := drive.Measure(r.t.Context(), drive.Server{Run: run, CPU: r.cpu, Pace: &r.pace}, plan)
+	harness.Check(r.t, err)
+	return f
 }
 
-func (r *rig) measure(job workload.Job) (figures, workload.Result) {
-	r.run(job, min(*inFlight, 32), *duration/5) // Warms caches and connections.
-	busy, cpu := r.run(job, *inFlight, *duration)
-	alone, _ := r.run(job, 1, *duration/5)
-	return figures{busy.Rate(), cpu, alone.Percentile(50).Seconds() * 1000}, busy
+// paced makes a worker's part in W follow the rig's pace.
+func (r *rig) paced(app *worker.Worker) *worker.Worker {
+	sequence, step := app.Orchestrators["Sequence"], app.Activities["Step"]
+	app.Orchestrators["Sequence"] = func(o *worker.Orchestration) (string, error) {
+		r.pace.Turn()
+		return sequence(o)
+	}
+	app.Activities["Step"] = func(ctx context.Context, input string) (string, error) {
+		r.pace.Step()
+		return step(ctx, input)
+	}
+	return app
 }

@@ -37,9 +37,11 @@ func measureRoles(t harness.T) {
 }
 
 func reportW(r *rig) {
-	f, busy := r.measure(workload.W)
-	report("orchestrations a second", "%.0f, with %d in flight", f.Rate, *inFlight)
+	r.run(workload.W, min(*inFlight, 32), *duration/5) // Warms caches and connections.
+	busy, cpu := r.run(workload.W, *inFlight, *duration)
+	alone, _ := r.run(workload.W, 1, *duration/5)
+	report("orchestrations a second", "%.0f, with %d in flight", busy.Rate(), *inFlight)
 	report("latency", "p50 %s, p99 %s", ms(busy.Percentile(50)), ms(busy.Percentile(99)))
-	report("server CPU per orchestration", "%.2f ms", f.CPUMillis)
-	report("latency with one in flight", "p50 %.1f ms", f.AloneMillis)
+	report("server CPU per orchestration", "%.2f ms", cpu)
+	report("latency with one in flight", "p50 %s", ms(alone.Percentile(50)))
 }

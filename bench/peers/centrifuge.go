@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ import (
 	"github.com/centrifugal/centrifuge"
 	"github.com/coder/websocket"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/perdure-dev/perdure/bench/workload/drive"
 )
 
 // The same as in bench/load's fan-out.
@@ -24,34 +27,45 @@ const (
 	window       = 16
 )
 
+// The documentation of centrifuge's ConnectReply offers this to save system calls, and so CPU, at a high rate of messages.
+var writeDelay = flag.Duration("write-delay", 0, "how long centrifuge gathers messages for one write")
+
 // serveCentrifuge subscribes each client to the channel that it is named for, and lets it publish.
-func serveCentrifuge(context.Context, string) (figures, error) {
+func serveCentrifuge(context.Context, string) (drive.Figures, error) {
 	node, err := centrifuge.New(centrifuge.Config{})
 	if err != nil {
-		return figures{}, err
+		return drive.Figures{}, err
 	}
 	node.OnConnecting(func(_ context.Context, e centrifuge.ConnectEvent) (centrifuge.ConnectReply, error) {
-		return centrifuge.ConnectReply{Credentials: &centrifuge.Credentials{}, Subscriptions: map[string]centrifuge.SubscribeOptions{e.Name: {}}}, nil
+		return centrifuge.ConnectReply{
+			Credentials:   &centrifuge.Credentials{},
+			Subscriptions: map[string]centrifuge.SubscribeOptions{e.Name: {}},
+			WriteDelay:    *writeDelay,
+			// From the same place: a frame may hold all that waits, and the queue need not grow for it.
+			MaxMessagesInFrame: -1,
+			QueueInitialCap:    2 * window,
+		}, nil
 	})
 	node.OnConnect(func(c *centrifuge.Client) {
 		c.OnPublish(func(_ centrifuge.PublishEvent, done centrifuge.PublishCallback) { done(centrifuge.PublishReply{}, nil) })
 	})
 	if err := node.Run(); err != nil {
-		return figures{}, err
+		return drive.Figures{}, err
 	}
-	return figures{}, http.ListenAndServe(flag.Arg(1), centrifuge.NewWebsocketHandler(node, centrifuge.WebsocketConfig{}))
+	return drive.Figures{}, http.ListenAndServe(flag.Arg(1), centrifuge.NewWebsocketHandler(node, centrifuge.WebsocketConfig{}))
 }
 
 // measureCentrifuge gives deliveries a second, and the server's CPU for each.
-func measureCentrifuge(ctx context.Context, dir string) (figures, error) {
-	address, err := freeAddress(ctx)
+func measureCentrifuge(ctx context.Context, dir string) (drive.Figures, error) {
+	addresses, err := freeAddresses(ctx, 1)
 	self, unknown := os.Executable()
 	if err := errors.Join(err, unknown); err != nil {
-		return figures{}, err
+		return drive.Figures{}, err
 	}
-	s, err := start(ctx, dir, nil, self, "serve-centrifuge", address)
+	address := addresses[0]
+	s, err := start(dir, exec.CommandContext(ctx, self, "-write-delay", writeDelay.String(), "serve-centrifuge", address))
 	if err != nil {
-		return figures{}, err
+		return drive.Figures{}, err
 	}
 	defer s.stop()
 	conns := make([]*websocket.Conn, clients)
@@ -60,7 +74,7 @@ func measureCentrifuge(ctx context.Context, dir string) (figures, error) {
 			conns[n], err = subscribe(ctx, address, fmt.Sprint("g", n / *group))
 			return err
 		}); err != nil {
-			return figures{}, err
+			return drive.Figures{}, err
 		}
 	}
 
@@ -70,7 +84,7 @@ func measureCentrifuge(ctx context.Context, dir string) (figures, error) {
 	receivers, listening := errgroup.WithContext(listening)
 	var senders errgroup.Group
 	began := time.Now()
-	before := s.cpuMillis()
+	before := s.cpu()
 	for first := 0; first < clients; first += *group {
 		onTheirWay := make(chan struct{}, window)
 		var arrivals atomic.Int64
@@ -93,7 +107,7 @@ func measureCentrifuge(ctx context.Context, dir string) (figures, error) {
 				case <-listening.Done():
 					return context.Cause(listening)
 				}
-				if time.Since(began) > *duration {
+				if time.Since(began) > plan.Duration {
 					unused++
 				} else if err := conns[first].Write(ctx, websocket.MessageText, frame); err != nil {
 					return err
@@ -104,7 +118,7 @@ func measureCentrifuge(ctx context.Context, dir string) (figures, error) {
 	}
 	err = senders.Wait()
 	count := float64(delivered.Load())
-	result := figures{Rate: count / time.Since(began).Seconds(), CPUMillis: (s.cpuMillis() - before) / count}
+	result := drive.Figures{Rate: count / time.Since(began).Seconds(), CPUMillis: (s.cpu() - before).Seconds() * 1000 / count}
 	stop()
 	_ = receivers.Wait() // They have been told to stop.
 	return result, err

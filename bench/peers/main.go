@@ -1,4 +1,4 @@
-// Command peers measures other servers as bench/load measures Perdure, and prints the figures as JSON.
+// Command peers measures other servers with the driver that measures Perdure, and prints the figures as JSON.
 // It is a module of its own, so that their dependencies stay out of the server's.
 package main
 
@@ -10,31 +10,29 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"time"
+	"syscall"
+
+	"github.com/perdure-dev/perdure/bench/workload/drive"
 )
 
 var (
-	duration = flag.Duration("duration", 10*time.Second, "how long to measure a rate")
-	inFlight = flag.Int("in-flight", 256, "orchestrations in flight")
-	binary   = flag.String("server", "", "the path of the server's program")
-	group    = flag.Int("group", 10, "clients in each channel")
+	plan   = drive.PlanFromFlags(flag.CommandLine)
+	binary = flag.String("server", "", "the absolute path of restate-server, or of postgres for DBOS")
+	group  = flag.Int("group", 10, "clients in each of centrifuge's channels")
 )
 
-// figures is the same as in bench/load.
-type figures struct {
-	Rate, CPUMillis, AloneMillis float64
-}
+type measureFunc func(ctx context.Context, dir string) (drive.Figures, error)
 
 func main() {
 	flag.Parse()
 	if flag.Arg(0) != "serve-centrifuge" {
 		debug.SetGCPercent(800) // As bench/load does.
 	}
-	measure := map[string]func(ctx context.Context, dir string) (figures, error){
-		"restate": measureRestate, "temporal": measureTemporal, "centrifuge": measureCentrifuge, "serve-centrifuge": serveCentrifuge,
+	measure := map[string]measureFunc{
+		"restate": measureRestate, "dbos": measureDBOS, "centrifuge": measureCentrifuge, "serve-centrifuge": serveCentrifuge,
 	}[flag.Arg(0)]
 	if measure == nil {
-		fmt.Fprintln(os.Stderr, "Usage: peers [flags] restate | temporal | centrifuge")
+		fmt.Fprintln(os.Stderr, "Usage: peers [flags] restate | dbos | centrifuge")
 		os.Exit(2)
 	}
 	if err := run(measure); err != nil {
@@ -43,8 +41,8 @@ func main() {
 	}
 }
 
-func run(measure func(context.Context, string) (figures, error)) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+func run(measure measureFunc) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "peer-")
 	if err != nil {
@@ -53,7 +51,15 @@ func run(measure func(context.Context, string) (figures, error)) error {
 	defer os.RemoveAll(dir) //nolint:errcheck // It is scratch.
 	result, err := measure(ctx, dir)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w%s", err, endOfLog(dir))
 	}
 	return json.NewEncoder(os.Stdout).Encode(result)
+}
+
+// checkOutput knows that each of W's three steps adds a plus sign to the id.
+func checkOutput(id, output string) error {
+	if want := id + "+++"; output != want {
+		return fmt.Errorf("the output is %q, want %q", output, want)
+	}
+	return nil
 }
