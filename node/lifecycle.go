@@ -99,7 +99,7 @@ func (n *node) useful(ctx context.Context) error {
 	return errors.New("no shard can commit for this node; /readyz says why")
 }
 
-// drain hands over leaderships, and gives workers their grace to finish what they hold.
+// drain hands over leaderships, gives workers their grace to finish what they hold, and then hands over Web PubSub connections.
 func (n *node) drain() {
 	n.logger.Info("draining")
 	n.draining.Store(true)
@@ -113,6 +113,7 @@ func (n *node) drain() {
 	ctx, cancel = context.WithTimeout(context.Background(), handoverTimeout)
 	defer cancel()
 	n.placer.Drain(ctx)
+	n.pubSub.HandOver()
 }
 
 // halt stops the node for a replica that has failed. If the node is stopping already, its last flush may never end.

@@ -1,13 +1,17 @@
 package node
 
 import (
+	"context"
 	"net/http"
+	"path/filepath"
 	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/broker"
+	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/proto/durabletask"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 	"github.com/perdure-dev/perdure/rpc/arm"
 	"github.com/perdure-dev/perdure/rpc/auth"
@@ -17,11 +21,18 @@ import (
 )
 
 func (n *node) assemblePubSub() {
-	n.broker = broker.New(n.network, n.catalog, n.logger)
+	n.broker = broker.New(broker.Config{
+		Network: n.network, Catalog: n.catalog, GapFile: filepath.Join(n.settings.DataDir, "gaps.json"), Logger: n.logger,
+	})
 	n.pubSub = pubsub.New(pubsub.Config{
-		Network: n.network, Catalog: n.catalog, Broker: n.broker, Meter: n.meter, Gate: n.gate,
+		Network: n.network, Catalog: n.catalog, Broker: n.broker, Meter: n.meter, Gate: n.gate, ReadInstance: n.readInstance,
 		RecoveryWindow: n.settings.RecoveryWindow, BufferBytes: pubSubBufferBytes(), WebhookConnections: webhookConnectionLimit(), Logger: n.logger,
 	})
+}
+
+// readInstance lets Web PubSub use the gateway, which is made after it.
+func (n *node) readInstance(ctx context.Context, hub *catalog.Hub, req *durabletask.GetInstanceRequest) (*durabletask.GetInstanceResponse, error) {
+	return n.gateway.Get(ctx, hub, req)
 }
 
 // pubSubBufferBytes is a quarter of the memory limit that fitMemory has set, or else of the machine's memory.

@@ -30,6 +30,15 @@ type Frame struct {
 	Success                                 bool
 	Metadata                                map[string]string
 	Error                                   struct{ Name, Message string }
+	// These are a stream's.
+	Name               string
+	ExpectedSequenceID uint64
+	Stream             struct {
+		StreamID         string
+		StreamSequenceID uint64
+		EndOfStream      bool
+		Error            struct{ Name, Message, UserErrorCode string }
+	}
 }
 
 // Client is one socket, which lasts until its T ends. It answers pings only while it is being read.

@@ -103,6 +103,26 @@ func TestAClientThatMissedTheLossOfItsAccessIsClosedWhenItsNodeIsBack(t *testing
 	expect(t, "the bystander's message", bystander.text(), "after")
 }
 
+func TestASenderThatCrashesStillReportsWhatAnotherNodeMissed(t *testing.T) {
+	t.Parallel()
+	cluster := cases.StartProxiedCluster(t, 3)
+	source := cluster.Nodes[0]
+	cutOff := cluster.Nodes[1]
+	instance := Create(t, source, 1)
+	missed := instance.Dial(cutOff, ReliableJSON, nil)
+	served := instance.Dial(cluster.Nodes[2], ReliableJSON, nil)
+
+	heal := cluster.Cut(proxy.Peer, cutOff, cluster.Except(cutOff)...)
+	cluster.Network.Reset(cluster.Hosts[cutOff])
+	instance.post(source, "", "answered")
+	source.Kill()
+	heal()
+	cluster.Revive()
+	expect(t, "the close code", missed.CloseCode(), websocket.StatusPolicyViolation)
+	instance.post(source, "", "after")
+	expect(t, "the other client's messages", served.text()+" "+served.text(), "answered after")
+}
+
 // The message waits in the socket of a node that is stopped, while its sender loses the link and answers.
 func TestAMessageThatWasGivenUpIsNeverDelivered(t *testing.T) {
 	t.Parallel()
@@ -275,4 +295,24 @@ func killWithoutQuorum(t *testing.T, cluster cases.ProxiedCluster) {
 	node.Kill()
 	cluster.Revive()
 	awaitEqual(t, "the total", instance.Outbound, 1200)
+}
+
+func TestAFollowerGetsALastStateWhoseAnnouncementWasLost(t *testing.T) {
+	t.Parallel()
+	cluster := cases.StartProxiedCluster(t, 3, "--shards", "1")
+	leader := cluster.Leader("shard-0")
+	cutOff := cluster.Except(leader)[0]
+	instance := Create(t, leader, 1)
+	instance.cli("pubsub link NAME lobby")
+	tasks := harness.Dial(t, "default", leader)
+	follower := instance.Dial(cutOff, JSON, Member("instance.a"))
+	harness.Check(t, tasks.Start(t.Context(), "a", "unknown", ""))
+	expect(t, "the first state", follower.state(), "{a Pending null}")
+
+	heal := cluster.Cut(proxy.Peer, cutOff, cluster.Except(cutOff)...)
+	cluster.Network.Reset(cluster.Hosts[cutOff])
+	instance.cli("instance terminate a")
+	leader.Kill()
+	heal()
+	expect(t, "the last state", follower.state(), "{a Terminated null}")
 }

@@ -76,6 +76,12 @@ func (i *Instance) URL(node *harness.Node, claims Claims) string {
 	return audience + "?access_token=" + i.Token(audience, claims)
 }
 
+// RecoveryURL is where the client that had a greeting recovers.
+func (i *Instance) RecoveryURL(node *harness.Node, greeting Frame) string {
+	return i.Endpoint(node) + "/client/hubs/" + Hub + "?access_token=stale&awps_connection_id=" + greeting.ConnectionID +
+		"&awps_reconnection_token=" + greeting.ReconnectionToken
+}
+
 // Call makes a REST call to a path below the hub, and returns its status and body.
 func (i *Instance) Call(node *harness.Node, method, path, contentType string, body []byte) (int, string, error) {
 	address := i.Endpoint(node) + "/api/hubs/" + Hub + path

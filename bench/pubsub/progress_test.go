@@ -57,3 +57,44 @@ func TestALinkPushesEachChangeOfStatusToTheInstancesGroup(t *testing.T) {
 	instance.post(nodes[0], "", "nothing came between")
 	expect(t, "the next message", follower.text(), "nothing came between")
 }
+
+func (c *Client) state() string {
+	c.t.Helper()
+	var state struct {
+		InstanceID, RuntimeStatus string
+		CustomStatus              json.RawMessage
+	}
+	harness.Check(c.t, json.Unmarshal(c.Next().Data, &state))
+	return fmt.Sprintf("%s", state)
+}
+
+func TestALateFollowerGetsThePresentStateHoweverItJoins(t *testing.T) {
+	instance, nodes := start(t)
+	instance.cli("hub create late")
+	instance.cli("pubsub link NAME lobby --task-hub late")
+	tasks := harness.Dial(t, "late", nodes[1])
+	harness.Work(t, tasks, &worker.Worker{Orchestrators: map[string]worker.Orchestrator{"once": func(o *worker.Orchestration) (string, error) {
+		o.SetStatus(`"done"`)
+		return "", nil
+	}}})
+	early := instance.Dial(nodes[0], JSON, Member("instance.a"))
+	harness.Check(t, tasks.Start(t.Context(), "a", "once", ""))
+	const end = `{a Completed "done"}`
+	expect(t, "the changes", early.state()+early.state(), "{a Pending null}"+end)
+
+	byToken := instance.Dial(nodes[0], JSON, Member("instance.a", "instance.none"))
+	expect(t, "by token", byToken.state(), end)
+	byCall := instance.Dial(nodes[1], JSON, nil)
+	instance.status(nodes[0], "PUT", "/groups/instance.a/connections/"+byCall.Greeting.ConnectionID, "")
+	expect(t, "by the REST API", byCall.state(), end)
+	byRequest := instance.Dial(nodes[2], JSON, Member())
+	for range 2 {
+		byRequest.Send(`{"type":"joinGroup","group":"instance.a"}`)
+		expect(t, "by request", byRequest.state(), end)
+		byRequest.Send(`{"type":"leaveGroup","group":"instance.a"}`)
+	}
+	instance.post(nodes[0], "", "nothing came between")
+	for _, c := range []*Client{early, byToken, byCall, byRequest} {
+		expect(t, "the next message", c.text(), "nothing came between")
+	}
+}

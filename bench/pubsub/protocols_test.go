@@ -90,6 +90,25 @@ func TestProtobufClientsTalkToTheOthers(t *testing.T) {
 	gets(reliable, "0a 04 0809 1001")
 	call := harness.Receive(t, "the event", calls)
 	expect(t, "the event", call.event+" "+call.Get("Content-Type")+" "+call.body, "e application/octet-stream \x01")
+	send("52 06 0a0165 120169") // Invoke "e", with the id "i".
+	gets(reliable, "2a 05 0a0169 1001")
+	for _, field := range []string{"7a", "8201", "8a01"} { // Set, subscribe to and unsubscribe from the state of "g", with the ack id 3.
+		send(field + "05 0a0167 1003")
+		expectWords(t, string(reliable.Bytes(websocket.MessageBinary)), "\x08\x03\x1a\x2b\x0a\x0aBadRequest")
+	}
+
+	gets(plain, "12 11 0a0567726f7570 120167 1a05 0a035b315d") // The JSON from before.
+	send("0a 0a 0a0167 2001 3a03 0a0173")                      // Start the stream "s" to "g", with no echo.
+	gets(reliable, "32 05 0a0173 1001")
+	send("6a 0a 0a0173 1002 1a03 0a0178") // Its second fragment, too early.
+	expectWords(t, hex.EncodeToString(reliable.Bytes(websocket.MessageBinary)), "0a01731211"+hex.EncodeToString([]byte("InvalidSequenceId")))
+	send("6a 0a 0a0173 1001 1a03 0a0178") // Its first, the text "x".
+	gets(reliable, "32 05 0a0173 1002")
+	gets(plain, "12 16 0a0567726f7570 120167 1a03 0a0178 3205 0a0173 1001")
+	send("72 0b 0a0173 1206 0a016d 120163") // Its end, with the message "m" and the code "c".
+	gets(reliable, "42 03 0a0173")
+	gets(plain, "12 2a 0a0567726f7570 120167 1a02 0a00 321a 0a0173 1002 1801 2211 0a09557365724572726f72 12016d 1a0163")
+
 	send("42 02 0801") // A sequence ack.
 	send("4a 00")
 	gets(reliable, "22 00")
@@ -135,9 +154,6 @@ func TestAcksMetadataAndUnsupportedRequests(t *testing.T) {
 	expect(t, "JSON, byte for byte", string(f.Data)+f.Metadata["k"], `{"n": 1.0E2,"n":"\ud800"}v`)
 
 	expect(t, "group state", sender.Ask(`{"type":"setGroupState","group":"g","ackId":1}`), "BadRequest")
-	sender.Send(`{"type":"sendToGroup","group":"g","stream":{"streamId":"s"}}`)
-	f = sender.Next()
-	expect(t, "a stream", f.Type+" "+f.Error.Message, "streamClosed Streams are not supported.")
 	for _, path := range []string{"/clients/mqtt/hubs/lobby", "/clients/socketio/hubs/lobby"} {
 		status, body, err := nodes[0].Get(t.Context(), "/pubsub/"+instance.Name+path)
 		expect(t, path, fmt.Sprint(status, err), "400 <nil>")

@@ -15,9 +15,7 @@ import (
 // redial asks a node to recover the connection that had a greeting.
 func (i *Instance) redial(node *harness.Node, greeting Frame) *Client {
 	i.t.Helper()
-	address := fmt.Sprintf("%s/client/hubs/lobby?access_token=stale&awps_connection_id=%s&awps_reconnection_token=%s",
-		i.Endpoint(node), greeting.ConnectionID, greeting.ReconnectionToken)
-	c, status := TryDial(i.t, node, address, ReliableJSON)
+	c, status := TryDial(i.t, node, i.RecoveryURL(node, greeting), ReliableJSON)
 	expect(i.t, "the handshake", status, http.StatusSwitchingProtocols)
 	c.Greeting = greeting
 	return c

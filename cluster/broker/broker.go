@@ -1,10 +1,15 @@
 // Package broker routes Web PubSub messages to connections, on whichever nodes they are.
 //
-// A connection stays on the node that accepted it. A message crosses once to each node that may want it, on an
-// ordered stream, and counts as sent when every such node has queued it for its receivers. So messages that
-// are sent one after another arrive in that order. A message that could not be confirmed is lost, and never late.
+// A message crosses once to each node that may want it, on an ordered stream, and counts as sent when every such node
+// has queued it for its receivers. So messages that are sent one after another arrive in that order. A message that
+// could not be confirmed is lost, and never late.
+//
 // A node that could not be reached is told what it missed before it gets anything more, and closes the connections
-// that were promised every message, and those from which a command that it missed would have taken access.
+// that were promised every message, and those from which a command that it missed would have taken access. A sender
+// notes such a debt on disk before it answers, and one that is removed without a farewell is taken to have had one.
+//
+// A connection stays on the node that accepted it, until that node stops and hands it over. All nodes pause their
+// sends and commands meanwhile, so each of those finds the connection on exactly one node.
 package broker
 
 import (
@@ -25,6 +30,8 @@ const (
 	maxPosted      = 1 << 16
 	maxPostedBytes = 64 << 20
 	syncTimeout    = 2 * time.Second
+	// handoverLevel is the feature level that has handovers, farewells and the file of gaps.
+	handoverLevel = 2
 )
 
 // Message is a publication on its way to this node's connections.
@@ -46,10 +53,26 @@ func NewMessage(p *peerv1.Publication) *Message {
 	return m
 }
 
+// Catalog is what a broker needs of the cluster's catalog.
+type Catalog interface {
+	View() *catalog.View
+	Changed() <-chan struct{}
+	Sync(context.Context) (*catalog.View, error)
+}
+
+// Config holds what a Broker needs of its node.
+type Config struct {
+	Network *peer.Network
+	Catalog Catalog
+	// GapFile keeps the names of the nodes that have yet to be told of a loss.
+	GapFile string
+	Logger  *slog.Logger
+}
+
 // Broker is one node's part of the cluster's message routing.
 type Broker struct {
 	network *peer.Network
-	catalog *catalog.Catalog
+	catalog Catalog
 	logger  *slog.Logger
 	command *peer.Method[*peerv1.ConnectionCommand, *peerv1.CommandOutcome]
 	sync    *peer.Method[*emptypb.Empty, *emptypb.Empty]
@@ -57,30 +80,47 @@ type Broker struct {
 	mesh    mesh
 	posted  postQueue
 	local   registry
+	gate    gate
+	debts   *debts
+	// arrivals counts the other nodes' handovers that are under way.
+	arrivals arrivals
 }
 
 // New serves other nodes' messages and commands. Nothing leaves this node until Run is called.
-func New(network *peer.Network, known *catalog.Catalog, logger *slog.Logger) *Broker {
-	b := &Broker{network: network, catalog: known, logger: logger}
+func New(cfg Config) *Broker {
+	network := cfg.Network
+	b := &Broker{network: network, catalog: cfg.Catalog, logger: cfg.Logger}
+	b.debts = openDebts(cfg.GapFile, b.atHandoverLevel, cfg.Logger)
+	b.gate.changed.L = &b.gate.mu
+	b.arrivals.changed = make(chan struct{})
+	b.mesh.changeHome(network.Self())
 	b.local = registry{topics: map[topic]map[*Subscriber]struct{}{}, byID: map[string]*Subscriber{}, feeds: map[*feed]struct{}{}}
+	b.local.latest = map[string]*feed{}
 	b.mesh.started = make(chan struct{})
 	b.mesh.inbound = make(chan inboundNotice)
 	b.posted.queue = make(chan *peerv1.Publication, maxPosted)
 	b.command = peer.NewMethod(network, peer.Data, "broker.command", b.runCommand)
 	b.permits = peer.NewMethod(network, peer.Control, "broker.permit", b.grantPermit)
 	b.sync = peer.NewMethod(network, peer.Control, "broker.sync", func(ctx context.Context, _ string, none *emptypb.Empty) (*emptypb.Empty, error) {
-		_, err := known.Sync(ctx)
+		_, err := b.catalog.Sync(ctx)
 		return none, err
 	})
 	network.Handle(relayService, b.serveFeed)
+	network.Handle(handoverService, b.serveHandover)
 	return b
 }
 
+func (b *Broker) atHandoverLevel() bool { return b.catalog.View().Level() >= handoverLevel }
+
 // Run keeps a link to every other member, and sends what is posted, until ctx ends.
+// The node must have no connections by then.
 func (b *Broker) Run(ctx context.Context) {
+	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
-	tasks.Go(func() { b.keepLinks(ctx) })
-	tasks.Go(func() { b.sendPosted(ctx) })
+	tasks.Go(func() { b.keepLinks(linked) })
+	b.sendPosted(ctx)
+	b.sayFarewell()
+	unlink()
 	tasks.Wait()
 }
 
@@ -99,6 +139,8 @@ func (b *Broker) publish(p *peerv1.Publication, confirmed *sync.WaitGroup) error
 	if err != nil {
 		return err
 	}
+	b.gate.enter()
+	defer b.gate.leave()
 	if links := b.linksFor(p.Audience); len(links) > 0 {
 		digest := topicOf(p.Audience).digest()
 		for _, l := range links {

@@ -18,6 +18,8 @@ func (b *Broker) Command(ctx context.Context, c *peerv1.ConnectionCommand) (*pee
 	if _, err := odata.Parse(c.Audience.Filter); err != nil {
 		return nil, err
 	}
+	b.gate.enter()
+	defer b.gate.leave()
 	links := b.linksFor(c.Audience)
 	nodes := append(openNodes(links), b.network.Self())
 	outcomes, errs := make([]*peerv1.CommandOutcome, len(nodes)), make([]error, len(nodes))

@@ -28,6 +28,8 @@ type feed struct {
 	node     string
 	stream   *peer.Stream
 	streamID uint64
+	// senderGone reports whether the sender's process is known to have ended.
+	senderGone func() bool
 
 	permitEnd atomic.Pointer[time.Time]
 	// delivering is held from the check of the permit until the publication is queued.
@@ -38,7 +40,12 @@ type feed struct {
 	declined map[uint64]struct{}
 	// wantsSent counts the requests to resume a declined topic, and wantsAcked those that the sender has confirmed.
 	wantsSent, wantsAcked uint64
-	closed                bool
+	// unheeded holds the topics of the requests between those two counts.
+	unheeded []uint64
+	// closed is when the stream ended, or zero.
+	closed time.Time
+	// farewell is set if the sender stopped with nothing lost.
+	farewell bool
 }
 
 func (b *Broker) serveFeed(ctx context.Context, from string, conn net.Conn) {
@@ -51,12 +58,29 @@ func (b *Broker) serveFeed(ctx context.Context, from string, conn net.Conn) {
 	}
 	f.streamID = opening.Stream
 	f.permitEnd.Store(new(time.Time))
-	b.local.attach(f)
-	defer b.local.detach(f)
+	f.senderGone = func() bool { return b.network.Status(from).Condition == peer.Gone }
+	previous := b.local.attach(f)
+	defer func() {
+		b.local.detach(f)
+		if ctx.Err() == nil && b.catalog.View().Member(from) == nil {
+			b.suspectRemoved(from)
+		}
+	}()
+	if previous != nil && opening.Restarted {
+		b.local.missed(previous.unheededGaps())
+	}
 	b.local.missed(opening.Gaps)
-	for reply := new(peerv1.RelayReply); reply == nil || f.stream.Send(reply) == nil; {
+	greeting := new(peerv1.RelayReply)
+	if b.atHandoverLevel() {
+		greeting.Home = *b.mesh.home.Load()
+	}
+	for reply := greeting; reply == nil || f.stream.Send(reply) == nil; {
 		frame := new(peerv1.RelayFrame)
 		if f.stream.Receive(frame) != nil {
+			return
+		}
+		if frame.Farewell {
+			b.takeFarewell(f)
 			return
 		}
 		if p := frame.Publication; p != nil {
@@ -68,22 +92,29 @@ func (b *Broker) serveFeed(ctx context.Context, from string, conn net.Conn) {
 			}
 			reply = &peerv1.RelayReply{Confirmed: true}
 		} else {
-			f.update(func() { f.wantsAcked++ })
+			f.update(func() {
+				f.wantsAcked++
+				f.unheeded = f.unheeded[min(1, len(f.unheeded)):]
+			})
 			reply = nil
 		}
 	}
 }
 
-func (r *registry) attach(f *feed) {
+// attach returns the node's feed before this one, or nil.
+func (r *registry) attach(f *feed) (previous *feed) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.feeds[f] = struct{}{}
+	previous = r.latest[f.node]
+	r.latest[f.node] = f
+	return previous
 }
 
 // detach drops a feed that broke. Until its sender notices, it goes on skipping the declined topics, and then reports
 // those messages as lost.
 func (r *registry) detach(f *feed) {
-	f.update(func() { f.closed = true })
+	f.update(func() { f.closed = time.Now() })
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.feeds, f)
@@ -124,6 +155,9 @@ func (f *feed) want(digest uint64) {
 func (f *feed) recall(digest uint64) {
 	delete(f.declined, digest)
 	f.wantsSent++
+	if f.closed.IsZero() || !f.farewell && time.Since(f.closed) < noticeTime && !f.senderGone() {
+		f.unheeded = append(f.unheeded, digest)
+	}
 	_ = f.stream.Send(&peerv1.RelayReply{Wanted: digest}) // Receive reports a broken stream.
 }
 
@@ -134,7 +168,7 @@ func (r *registry) awaitWantsAcked() {
 	r.mu.RUnlock()
 	for _, f := range feeds {
 		f.mu.Lock()
-		for wantsSent := f.wantsSent; f.wantsAcked < wantsSent && !f.closed; {
+		for wantsSent := f.wantsSent; f.wantsAcked < wantsSent && f.closed.IsZero(); {
 			f.changed.Wait()
 		}
 		f.mu.Unlock()

@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math/rand/v2"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/perdure-dev/perdure/cluster/peer"
@@ -22,12 +25,20 @@ const (
 
 // A link carries this node's publications to one other node.
 type link struct {
-	node, tag string
-	stop      context.CancelFunc
+	node            string
+	stop            context.CancelFunc
+	debts           *debts
+	atHandoverLevel func() bool
+	// home is how the ids of the node's own connections begin. It is nil until the node has answered.
+	home atomic.Pointer[string]
 
 	mu      sync.Mutex
 	changed sync.Cond
 	stream  *peer.Stream // Nil while the link is down.
+	// answered is set once the node has had the stream's first frame, with the gaps.
+	answered bool
+	// parted is set once this node has said farewell. The link does not open again.
+	parted bool
 	// retiring holds senders back while the stream is being replaced.
 	retiring bool
 	// streamID is random, so that no permit is given for a stream from before a restart.
@@ -50,10 +61,29 @@ type relayed struct {
 	confirmed *sync.WaitGroup
 }
 
-func newLink(node string) *link {
-	l := &link{node: node, tag: NodeTag(node), expected: time.Now().Add(linkOpenTimeout), gaps: map[uint64]time.Time{}}
+func newLink(node string, owed *debts, atHandoverLevel func() bool) *link {
+	l := &link{node: node, debts: owed, atHandoverLevel: atHandoverLevel, expected: time.Now().Add(linkOpenTimeout), gaps: owed.gapsOf(node)}
 	l.changed.L = &l.mu
 	return l
+}
+
+func (l *link) isHomeOf(connection string) bool {
+	home := l.home.Load()
+	return home != nil && strings.HasPrefix(connection, *home)
+}
+
+// waitUntil reports whether a condition, which it tests under the lock, came true before ctx ended.
+func (l *link) waitUntil(ctx context.Context, condition func() bool) bool {
+	defer context.AfterFunc(ctx, func() { l.update(func() {}) })()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for !condition() {
+		if ctx.Err() != nil {
+			return false
+		}
+		l.changed.Wait()
+	}
+	return true
 }
 
 // await waits, with the lock held, until the link is open or is no longer expected to be.
@@ -121,6 +151,7 @@ func (l *link) noteGap(key, wider uint64, at time.Time) {
 	}
 	if at.After(l.gaps[key]) {
 		l.gaps[key] = at
+		l.debts.incur(l.node, wider)
 	}
 }
 
@@ -136,13 +167,19 @@ func (l *link) confirmOldest() {
 
 func (l *link) run(ctx context.Context, network *peer.Network) {
 	defer l.update(func() { l.expected = time.Time{} })
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && !l.hasParted() {
 		rekeyed := network.Rekeyed()
 		if conn, err := network.DialLasting(ctx, l.node, relayService); err == nil {
 			l.serve(ctx, rekeyed, peer.NewStream(conn))
 		}
 		pause(ctx, redialPause)
 	}
+}
+
+func (l *link) hasParted() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.parted
 }
 
 // retire ends a stream once all that it has carried is confirmed, so that nothing is lost with its cluster key.
@@ -169,6 +206,7 @@ func (l *link) serve(ctx, rekeyed context.Context, stream *peer.Stream) {
 		for digest, at := range l.gaps {
 			opening.Gaps[digest] = time.Since(at).Milliseconds()
 		}
+		opening.Restarted = l.home.Load() == nil && l.atHandoverLevel()
 		_ = stream.Send(opening) // Receive reports a broken stream.
 		l.stream = stream
 		l.declined = map[uint64]time.Time{}
@@ -187,6 +225,11 @@ func (l *link) serve(ctx, rekeyed context.Context, stream *peer.Stream) {
 				_ = stream.Send(&peerv1.RelayFrame{Heeded: true})
 			default:
 				maps.DeleteFunc(l.gaps, func(digest uint64, at time.Time) bool { return at.Equal(reported[digest]) })
+				if len(l.gaps) == 0 {
+					l.debts.clear(l.node)
+				}
+				l.home.Store(new(cmp.Or(reply.Home, NodeTag(l.node))))
+				l.answered = true
 				l.expected = time.Time{}
 				reported = nil
 			}
@@ -199,6 +242,7 @@ func (l *link) serve(ctx, rekeyed context.Context, stream *peer.Stream) {
 			l.permitEnd = l.formerPermitEnd
 		}
 		l.retiring = false
+		l.answered = false
 		for _, lost := range l.unconfirmed {
 			l.lose(lost.digest, time.Now())
 			if lost.confirmed != nil {

@@ -2,7 +2,9 @@ package broker
 
 import (
 	"context"
+	"log/slog"
 	"net"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 
@@ -10,9 +12,11 @@ import (
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
+func always() bool { return true }
+
 func TestALinkChangesItsKeyAndLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLink("far")
+		l := newLink("far", openDebts(filepath.Join(t.TempDir(), "gaps"), always, slog.Default()), always)
 		connect := func(rekeyed context.Context) *peer.Stream {
 			near, far := net.Pipe()
 			go l.serve(t.Context(), rekeyed, peer.NewStream(near))

@@ -14,6 +14,8 @@ import (
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
+const locateTimeout = 20 * time.Second
+
 // mesh is this node's set of links.
 type mesh struct {
 	// links is replaced, never changed.
@@ -21,6 +23,8 @@ type mesh struct {
 	// started closes once links has been set.
 	started chan struct{}
 	inbound chan inboundNotice
+	// home is how the ids begin of the connections that this process has accepted, and has not handed over.
+	home atomic.Pointer[string]
 }
 
 // An inboundNotice says that another node has opened a link to this one, so this node's link to it should open soon.
@@ -29,25 +33,44 @@ type inboundNotice struct {
 	noted chan struct{}
 }
 
-// NodeTag is how a connection's id begins, so that any node can tell where the connection is.
+// NodeTag is how a connection's id begins, so that any node can tell where the connection was accepted.
 func NodeTag(node string) string {
 	sum := sha256.Sum256([]byte(node))
 	return hex.EncodeToString(sum[:5])
 }
 
-// NewConnectionID returns an id for a connection to this node.
-func (b *Broker) NewConnectionID() string {
-	return NodeTag(b.network.Self()) + strings.ToLower(rand.Text()[:20])
+// changeHome picks a new beginning for the ids of this node's connections. From then on, other nodes look everywhere for
+// the connections that have the old one.
+func (m *mesh) changeHome(self string) string {
+	home := NodeTag(self) + strings.ToLower(rand.Text()[:6])
+	m.home.Store(&home)
+	return home
 }
 
-// Home returns the other node that holds a connection. It returns "" if there is none that can be reached.
-func (b *Broker) Home(connection string) string {
-	if nodes := b.reachable(&peerv1.Audience{Connection: connection}); connection != "" && len(nodes) > 0 {
+// NewConnectionID returns an id for a connection to this node.
+func (b *Broker) NewConnectionID() string {
+	return *b.mesh.home.Load() + strings.ToLower(rand.Text()[:14])
+}
+
+// Locate returns the other node that holds a connection. It returns "" if there is none that can be reached.
+func (b *Broker) Locate(ctx context.Context, connection *peerv1.Audience) string {
+	if connection.Connection == "" {
+		return ""
+	}
+	nodes := b.reachable(connection)
+	if len(nodes) == 1 {
 		return nodes[0]
+	}
+	find := &peerv1.ConnectionCommand{Audience: connection, Verb: peerv1.Verb_VERB_FIND}
+	for node, outcome := range b.command.Poll(ctx, nodes, locateTimeout, find) {
+		if outcome.Found {
+			return node
+		}
 	}
 	return ""
 }
 
+// linksFor returns the links to the nodes that may hold part of an audience.
 func (b *Broker) linksFor(a *peerv1.Audience) []*link {
 	if b.mesh.links.Load() == nil {
 		select {
@@ -60,8 +83,23 @@ func (b *Broker) linksFor(a *peerv1.Audience) []*link {
 	if a.Connection == "" {
 		return links
 	}
-	if i := slices.IndexFunc(links, func(l *link) bool { return strings.HasPrefix(a.Connection, l.tag) }); i >= 0 {
+	if strings.HasPrefix(a.Connection, *b.mesh.home.Load()) {
+		return nil
+	}
+	if i := slices.IndexFunc(links, func(l *link) bool { return l.isHomeOf(a.Connection) }); i >= 0 {
 		return links[i : i+1]
+	}
+	return links // It may have been handed over.
+}
+
+func (b *Broker) allLinks() []*link { return b.linksFor(&peerv1.Audience{}) }
+
+// linkTo returns nil if there is none.
+func (b *Broker) linkTo(node string) *link {
+	for _, l := range b.allLinks() {
+		if l.node == node {
+			return l
+		}
 	}
 	return nil
 }
@@ -81,7 +119,7 @@ func openNodes(links []*link) (nodes []string) {
 // awaitLinks holds back a node's first connections until the other nodes know that it is up. Until then they would not
 // wait for their links to it, and its connections could miss messages.
 func (b *Broker) awaitLinks() {
-	for _, l := range b.linksFor(&peerv1.Audience{}) {
+	for _, l := range b.allLinks() {
 		l.mu.Lock()
 		for !l.expected.IsZero() && l.await() && time.Now().Before(l.expected) {
 			l.changed.Wait() // The node's answer, or the stream's end.
@@ -111,7 +149,7 @@ func (b *Broker) keepLinks(ctx context.Context) {
 		if i := slices.IndexFunc(links, func(l *link) bool { return l.node == node }); i >= 0 {
 			return links[i]
 		}
-		l := newLink(node)
+		l := newLink(node, b.debts, b.atHandoverLevel)
 		linkCtx, stop := context.WithCancel(ctx)
 		l.stop = stop
 		links = append(links, l)
@@ -124,11 +162,14 @@ func (b *Broker) keepLinks(ctx context.Context) {
 		}
 	}
 
-	for view := b.catalog.View(); ; view = b.catalog.View() {
+	for {
+		changed := b.catalog.Changed()
+		view := b.catalog.View()
 		links = slices.DeleteFunc(links, func(l *link) bool {
 			gone := view.Member(l.node) == nil
 			if gone {
 				l.stop()
+				b.suspectRemoved(l.node)
 			}
 			return gone
 		})
@@ -149,7 +190,7 @@ func (b *Broker) keepLinks(ctx context.Context) {
 				})
 				share()
 				close(notice.noted)
-			case <-view.Superseded():
+			case <-changed:
 				current = false
 			case <-ctx.Done():
 				return

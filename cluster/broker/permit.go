@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -20,9 +19,8 @@ const (
 )
 
 func (b *Broker) grantPermit(ctx context.Context, from string, req *peerv1.PermitRequest) (*peerv1.Permit, error) {
-	links := b.linksFor(&peerv1.Audience{})
-	i := slices.IndexFunc(links, func(l *link) bool { return l.node == from })
-	return &peerv1.Permit{Granted: i >= 0 && links[i].permit(ctx, req.Stream)}, nil
+	l := b.linkTo(from)
+	return &peerv1.Permit{Granted: l != nil && l.permit(ctx, req.Stream)}, nil
 }
 
 func (l *link) permit(ctx context.Context, stream uint64) (granted bool) {

@@ -3,6 +3,7 @@ package broker
 import (
 	"encoding/binary"
 	"hash/fnv"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/broker/odata"
+	"github.com/perdure-dev/perdure/cluster/sabotage"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -29,6 +31,8 @@ type Sink interface {
 	// MissedWithdrawal says that a command is lost which may have been meant to close the connection, or to take
 	// a group or a permission from it.
 	MissedWithdrawal()
+	// Regrouped follows each join or leave that changes anything.
+	Regrouped(group string, member bool)
 }
 
 // Subscriber is a connection as the broker knows it. Once it is added, its Groups belong to the broker.
@@ -105,17 +109,21 @@ type registry struct {
 	topics map[topic]map[*Subscriber]struct{}
 	byID   map[string]*Subscriber
 	feeds  map[*feed]struct{}
+	// latest holds each node's last feed, even if it has ended.
+	latest map[string]*feed
 }
 
-// Add makes a connection reachable. Every message that is sent after it returns will find the connection.
-func (b *Broker) Add(m *Subscriber) {
+// Add makes connections reachable. Every message that is sent after it returns will find them.
+func (b *Broker) Add(subscribers ...*Subscriber) {
 	b.awaitLinks()
 	r := &b.local
 	r.mu.Lock()
-	m.added = time.Now()
-	r.byID[m.ConnectionID] = m
-	for _, t := range m.topics() {
-		r.subscribe(m, t)
+	for _, m := range subscribers {
+		m.added = time.Now()
+		r.byID[m.ConnectionID] = m
+		for _, t := range m.topics() {
+			r.subscribe(m, t)
+		}
 	}
 	r.mu.Unlock()
 	r.awaitWantsAcked()
@@ -137,11 +145,21 @@ func (b *Broker) Join(m *Subscriber, group string) error {
 	return err
 }
 
+// AwaitJoins returns once the joins that sinks have been told of are in force on every node.
+func (b *Broker) AwaitJoins() { b.local.awaitWantsAcked() }
+
 // Leave takes a connection out of a group.
 func (b *Broker) Leave(m *Subscriber, group string) {
 	b.local.mu.Lock()
 	defer b.local.mu.Unlock()
 	b.local.leave(m, group)
+}
+
+// GroupsOf lists a connection's groups.
+func (b *Broker) GroupsOf(m *Subscriber) []string {
+	b.local.mu.RLock()
+	defer b.local.mu.RUnlock()
+	return slices.Collect(maps.Keys(m.Groups))
 }
 
 // Find returns one of this node's connections, or nil.
@@ -168,12 +186,17 @@ func (r *registry) join(m *Subscriber, group string) error {
 	group = strings.Clone(group) // It may be a small part of a large request.
 	m.Groups[group] = struct{}{}
 	r.subscribe(m, m.topic(groupTopic, group))
+	m.Sink.Regrouped(group, true)
 	return nil
 }
 
 func (r *registry) leave(m *Subscriber, group string) {
+	if _, member := m.Groups[group]; !member {
+		return
+	}
 	delete(m.Groups, group)
 	r.unsubscribe(m, m.topic(groupTopic, group))
+	m.Sink.Regrouped(group, false)
 }
 
 func (r *registry) subscribe(m *Subscriber, t topic) {
@@ -181,6 +204,9 @@ func (r *registry) subscribe(m *Subscriber, t topic) {
 		r.topics[t] = map[*Subscriber]struct{}{}
 		for f := range r.feeds {
 			f.want(t.digest())
+		}
+		for _, ended := range r.latest {
+			ended.want(t.digest()) // Nothing more happens to one that is open.
 		}
 	}
 	r.topics[t][m] = struct{}{}
@@ -235,7 +261,7 @@ func (r *registry) deliver(p *peerv1.Publication, filter odata.Filter, source *f
 
 // missed tells the connections that were already listening when a message or a command was lost.
 func (r *registry) missed(gaps map[uint64]int64) {
-	if len(gaps) == 0 {
+	if len(gaps) == 0 || sabotage.Broken(sabotage.GapReports) {
 		return
 	}
 	now := time.Now()

@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
 // Permission is something that a connection may be allowed to do to a group.
@@ -130,4 +132,34 @@ func (rights *Rights) Set(p Permission, group string, allowed bool) error {
 		r.set(group, allowed)
 	}
 	return nil
+}
+
+// Export returns the rules for joining and for sending, for ImportRights on another node.
+func (rights *Rights) Export() (join, send *peerv1.GroupRules) {
+	rights.mu.Lock()
+	defer rights.mu.Unlock()
+	return rights.join.export(), rights.send.export()
+}
+
+func (r *rules) export() *peerv1.GroupRules {
+	exported := &peerv1.GroupRules{All: r.all, Literal: maps.Clone(r.literal)}
+	for _, pattern := range r.patterns {
+		exported.Patterns = append(exported.Patterns, pattern.String())
+	}
+	return exported
+}
+
+// ImportRights undoes Export.
+func ImportRights(join, send *peerv1.GroupRules) *Rights {
+	return &Rights{join: importRules(join), send: importRules(send)}
+}
+
+func importRules(exported *peerv1.GroupRules) rules {
+	r := rules{all: exported.GetAll(), literal: exported.GetLiteral()}
+	for _, expression := range exported.GetPatterns() {
+		if pattern, err := regexp.Compile(expression); err == nil {
+			r.patterns = append(r.patterns, pattern)
+		}
+	}
+	return r
 }

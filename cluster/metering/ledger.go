@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -24,6 +25,8 @@ const (
 	tallyPrefix       = "t" // + account, day, source: a Tally.
 	recordPrefix      = "r" // + account, id: the Tally that came from outside under that id.
 	slotsPrefix       = "s" // + node: its Slots.
+	sessionPrefix     = "n" // + session: a RosterSession.
+	entryPrefix       = "e" // + session, connection: a RosterEntry.
 
 	outsideSource = "outside"
 )
@@ -40,20 +43,25 @@ func dayKey(account uint64, day uint32) string {
 type ledger struct {
 	cfg        Config
 	leadership *replica.Leadership
+	// hasSessions spares an idle shard a commit each second.
+	hasSessions atomic.Bool
 	// holders belongs to the leadership's loop.
 	holders map[string]*holder
-	// So does minute.
-	minute minute
+	// So do sessions and minute.
+	sessions map[uint64]*nodeSession
+	minute   minute
 }
 
 func (m *Meter) lead(ctx context.Context, leadership *replica.Leadership) error {
 	l := &ledger{cfg: m.cfg, leadership: leadership}
 	l.loadHolders()
+	l.loadSessions()
 	ctx, cancel := context.WithCancel(ctx)
 	var duties sync.WaitGroup
 	defer duties.Wait()
 	defer cancel()
 	duties.Go(func() { newOverseer(l).run(ctx) })
+	duties.Go(func() { repeat(ctx, func() { l.announceOrphans(ctx, m.announceOrphan) }) })
 	m.ledger.Store(l)
 	defer m.ledger.Store(nil)
 	return leadership.Run(ctx, replica.Hooks{})

@@ -3,7 +3,8 @@
 //
 // A node counts usage in memory. Every second it saves its running totals to its own disk and sends them to the shard,
 // which keeps the highest total from each source. So a resend never counts twice, a partition loses nothing,
-// and a crash loses at most a second. The shard's leader also hands out connection slots and applies load rules.
+// and a crash loses at most a second. The shard's leader also hands out connection slots, applies load rules,
+// and keeps the roster of connections whose end must be announced.
 package metering
 
 import (
@@ -54,7 +55,10 @@ type Meter struct {
 	recorder *recorder
 	traffic  *traffic
 	slots    slots
-	ledger   atomic.Pointer[ledger]
+	roster   *Roster
+	// announceOrphan is set before the shard is opened.
+	announceOrphan func(*storev1.RosterEntry) bool
+	ledger         atomic.Pointer[ledger]
 	// late is set while this node holds counts that it failed to report.
 	late atomic.Bool
 
@@ -80,6 +84,15 @@ func New(cfg Config) (*Meter, error) {
 	m.statement = onLeader(m, "meter.statement", (*ledger).statement)
 	m.claim = onLeader(m, "meter.claim", (*ledger).claim)
 	m.occupancy = onLeader(m, "meter.occupancy", (*ledger).occupancy)
+	changeRoster := onLeader(m, "meter.roster", (*ledger).changeRoster)
+	m.roster = &Roster{
+		wake: make(chan struct{}, 1), enrolled: map[*Enrolment]struct{}{},
+		kept: func() bool { return cfg.Catalog.View().Level() >= rosterLevel },
+		ask: func(ctx context.Context, req *peerv1.RosterRequest) (*peerv1.RosterResponse, error) {
+			return ask(ctx, m, changeRoster, req)
+		},
+	}
+	m.announceOrphan = func(*storev1.RosterEntry) bool { return false }
 	m.collect = peer.NewMethod(cfg.Network, peer.Control, "meter.collect", func(ctx context.Context, _ string, none *emptypb.Empty) (*emptypb.Empty, error) {
 		return none, m.Flush(ctx)
 	})
@@ -114,11 +127,13 @@ func (m *Meter) Run(ctx context.Context) {
 	tasks.Go(func() { repeat(ctx, m.save) })
 	tasks.Go(func() { repeat(ctx, func() { _ = m.Flush(ctx) }) }) // What fails stays unsent.
 	tasks.Go(func() { m.claimSlots(ctx) })
+	tasks.Go(func() { m.roster.run(ctx) })
 	tasks.Wait()
 
 	m.save()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
+	m.roster.close(ctx)
 	m.claimOnce(ctx)
 	if m.Flush(ctx) == nil {
 		m.save()
@@ -143,6 +158,13 @@ func (m *Meter) save() {
 		m.cfg.Logger.Error("could not save usage counts", "cause", err)
 	}
 }
+
+// Roster returns this node's side of the roster.
+func (m *Meter) Roster() *Roster { return m.roster }
+
+// OnOrphan sets what announces the end of a connection whose node has fallen silent. It reports false if it could not try.
+// OnOrphan must be called before the shard is opened.
+func (m *Meter) OnOrphan(announce func(*storev1.RosterEntry) bool) { m.announceOrphan = announce }
 
 // Now returns the time by which usage is dated.
 func (m *Meter) Now() time.Time { return m.cfg.Now() }

@@ -42,8 +42,10 @@ type applicant struct {
 
 // Admit takes one of a replica's connection slots, which the caller must Release.
 // It waits no longer than two calls to the shard.
-func (m *Meter) Admit(account uint64) error {
-	s, answer := &m.slots, make(chan error, 1)
+func (m *Meter) Admit(account uint64) error { return <-m.slots.apply(account) }
+
+func (s *slots) apply(account uint64) <-chan error {
+	answer := make(chan error, 1)
 	s.mu.Lock()
 	if s.stopped {
 		answer <- errStopped
@@ -52,7 +54,25 @@ func (m *Meter) Admit(account uint64) error {
 	}
 	s.mu.Unlock()
 	s.rouse()
-	return <-answer
+	return answer
+}
+
+// Inherit takes the slot of a connection that another node hands over, whatever the limit. The caller must Release it.
+func (m *Meter) Inherit(account uint64) {
+	s := &m.slots
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held[account]++
+	s.changed = true
+}
+
+// AwaitClaim returns once the shard has been told which slots this node holds, or that has failed, or ctx has ended.
+func (m *Meter) AwaitClaim(ctx context.Context) {
+	const noAccount = 0
+	select {
+	case <-m.slots.apply(noAccount): // The next claim refuses it.
+	case <-ctx.Done():
+	}
 }
 
 // Release gives a slot back.

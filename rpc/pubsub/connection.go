@@ -49,10 +49,18 @@ type connection struct {
 	// waiting is set while the server is busy with a request and reads no frames, so missed pongs are not the client's
 	// fault.
 	waiting atomic.Bool
+	// enrolment is nil unless the connection is in the roster.
+	enrolment *metering.Enrolment
+	// dismissed is a socket that is to be closed as soon as no request is running.
+	dismissed atomic.Pointer[socket.Socket]
 
-	// requestMu is held while a request runs, since an old socket's last request may outlast a recovery. It guards done.
+	// requestMu is held while a request runs, since an old socket's last request may outlast a recovery.
+	// It guards the next three, and is let go with unlockRequests.
 	requestMu sync.Mutex
 	done      ackHistory
+	streams   map[string]*stream
+	// sealed is set once a handover lets no more requests run.
+	sealed bool
 
 	mu     sync.Mutex
 	socket *socket.Socket // Nil while a reliable connection waits for its client.
@@ -66,8 +74,27 @@ type connection struct {
 	acknowledged uint64
 	state        string
 	invocations  map[string]context.CancelFunc
-	ended        bool
+	// following holds what has been sent of each orchestration whose group the connection is in.
+	following map[string]followed
+	custody   custody
+	// revoked is set once the roster has given the connection up.
+	revoked bool
+	ended   bool
 }
+
+// custody is whose a connection is, as a handover goes on.
+type custody uint8
+
+const (
+	// ownedHere is the only state in which the client can recover.
+	ownedHere custody = iota
+	// inTransit: it is being made ready to leave, or has come and has not been committed.
+	inTransit
+	// exported: another node has a copy. It cannot end until it is known which of the two counts.
+	exported
+	// ownedElsewhere: its end here is not the connection's end.
+	ownedElsewhere
+)
 
 func (c *connection) billOutbound(bytes uint64) {
 	c.account.Add(storev1.Measure_MEASURE_OUTBOUND_BYTES, bytes)
@@ -79,7 +106,13 @@ func (c *connection) billInbound(data []byte) {
 
 // Deliver implements broker.Sink.
 func (c *connection) Deliver(m *broker.Message) {
-	c.enqueue(c.wire.Message(m))
+	switch {
+	case m.Progress != nil:
+		c.showProgress(m, time.Time{})
+	case m.Stream.GetLast() && c.wire == frame.Simple: // It would be an empty frame.
+	default:
+		c.enqueue(c.wire.Message(m))
+	}
 	c.server.shed()
 }
 
@@ -87,6 +120,10 @@ func (c *connection) Deliver(m *broker.Message) {
 func (c *connection) enqueue(f *socket.Frame) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.enqueueLocked(f)
+}
+
+func (c *connection) enqueueLocked(f *socket.Frame) {
 	var sequence uint64
 	if c.wire.Reliable && !c.ended {
 		c.server.budget.Hold(f)
@@ -169,11 +206,11 @@ func (c *connection) forgetHeld(count int) {
 }
 
 // attach gives the connection a new socket, on which a greeting and all unacknowledged messages wait.
-// It returns nil if the connection has ended. Otherwise the caller must serve the socket, or abort it and report it lost.
+// It returns nil if the connection has ended or is moving. Otherwise the caller must serve the socket, or abort it and report it lost.
 func (c *connection) attach() *socket.Socket {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ended {
+	if c.ended || c.custody != ownedHere {
 		return nil
 	}
 	return c.attachLocked()
@@ -185,6 +222,7 @@ func (c *connection) attachLocked() *socket.Socket {
 	}
 	s := socket.New(c.server.writers, c.server.budget, c.billOutbound)
 	c.socket = s
+	c.dismissed.Store(nil)
 	c.unanswered = 0
 	c.setTimer(c.keepAlive, func() { c.ping(s) })
 	c.sendLocked(c.wire.Connected(c.ConnectionID, c.UserID, c.token), 0)
@@ -236,10 +274,34 @@ func (c *connection) loseLocked(s *socket.Socket, code ws.StatusCode, reason str
 		s.Discard()
 		s.Close(nil, code, reason)
 		c.socket = nil
-		c.setTimer(c.server.RecoveryWindow, func() { c.endLocked(code, reason) })
+		c.awaitClient(code, reason)
 	default:
 		c.endLocked(code, reason)
 	}
+}
+
+// awaitClient starts the recovery window.
+func (c *connection) awaitClient(code ws.StatusCode, reason string) {
+	c.setTimer(c.server.RecoveryWindow, func() { c.endLocked(code, reason) })
+}
+
+// dismiss asks a reliable client to leave a socket and recover. Every request that has run is answered first, since an SDK
+// repeats an unanswered one under a new id. No lock of the connection may be held.
+func (c *connection) dismiss(s *socket.Socket) {
+	c.dismissed.Store(s)
+	c.closeDismissed()
+}
+
+func (c *connection) closeDismissed() {
+	if s := c.dismissed.Load(); s != nil && c.requestMu.TryLock() {
+		s.Close(nil, ws.StatusGoingAway, shuttingDown)
+		c.requestMu.Unlock()
+	}
+}
+
+func (c *connection) unlockRequests() {
+	c.requestMu.Unlock()
+	c.closeDismissed()
 }
 
 // end closes the connection for good. Only its first call has any effect.
@@ -250,7 +312,7 @@ func (c *connection) end(code ws.StatusCode, reason string) {
 }
 
 func (c *connection) endLocked(code ws.StatusCode, reason string) {
-	if c.ended {
+	if c.ended || c.custody == exported {
 		return
 	}
 	if c.Hub != traceHub {
@@ -268,6 +330,18 @@ func (c *connection) endLocked(code ws.StatusCode, reason string) {
 		defer c.server.forget(c)
 		<-c.startAnnounced
 		c.server.Broker.Remove(&c.Subscriber)
+		if c.isOwnedElsewhere() {
+			c.abandonStreams()
+			c.leaveRosterAlone()
+			return
+		}
+		c.cancelStreams()
 		c.announceEnd(reason)
 	})
+}
+
+func (c *connection) isOwnedElsewhere() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.custody == ownedElsewhere
 }

@@ -32,6 +32,8 @@ type directory struct {
 	byName   map[string]*instance
 	byID     map[uint64]*instance
 	replicas map[uint64]bool
+	// followable is set if any hub sends its late followers their states.
+	followable bool
 }
 
 type instance struct {
@@ -39,6 +41,8 @@ type instance struct {
 	hubs map[string]*pubsubv1.HubSettings
 	// replica is the id of the one that this node serves.
 	replica uint64
+	// linked holds, by hub, the task hubs that announce their orchestrations in it.
+	linked map[string][]*catalog.Hub
 }
 
 func (s *Server) directory() *directory {
@@ -49,7 +53,7 @@ func (s *Server) directory() *directory {
 	d := &directory{view: view, byName: map[string]*instance{}, byID: map[uint64]*instance{}, replicas: map[uint64]bool{}}
 	region := view.Member(s.Network.Self()).GetRegion()
 	for _, stored := range view.PubSubs {
-		found := &instance{PubSub: stored, hubs: map[string]*pubsubv1.HubSettings{}}
+		found := &instance{PubSub: stored, hubs: map[string]*pubsubv1.HubSettings{}, linked: map[string][]*catalog.Hub{}}
 		for _, hub := range stored.Hubs {
 			found.hubs[strings.ToLower(hub.Name)] = hub
 		}
@@ -62,8 +66,23 @@ func (s *Server) directory() *directory {
 		d.byName[strings.ToLower(stored.Name)] = found
 		d.byID[stored.Id] = found
 	}
+	if view.Level() >= secondLevel {
+		d.indexLinks()
+	}
 	s.index.Store(d)
 	return d
+}
+
+func (d *directory) indexLinks() {
+	for _, scheduler := range d.view.Schedulers {
+		for _, hub := range scheduler.Hubs {
+			if found := d.byID[hub.PubSubLink.GetInstance()]; found != nil {
+				name := strings.ToLower(hub.PubSubLink.Hub)
+				found.linked[name] = append(found.linked[name], d.view.HubByID(hub.Id))
+				d.followable = true
+			}
+		}
+	}
 }
 
 // instance finds an instance by name. A miss is confirmed with the catalog's leader.

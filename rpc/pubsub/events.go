@@ -116,29 +116,22 @@ func (c *connection) askApplication(call *call, granted claims, terms *clientTer
 	return nil
 }
 
-func (c *connection) announceStart() {
-	defer close(c.startAnnounced)
-	c.trace(connectivity, "ConnectionStarted", c.Protocol)
-	c.notify(webhook.Connected, map[string]any{})
-}
-
-func (c *connection) announceEnd(reason string) {
-	c.trace(connectivity, "ConnectionEnded", reason)
-	c.notify(webhook.Disconnected, map[string]any{"reason": reason})
-}
-
-// notify sends a system event for which no client waits.
-func (c *connection) notify(event string, body map[string]any) {
+// notify sends a system event for which no client waits. It reports false if it dropped the event, or the node's stop cut it short.
+func (c *connection) notify(event string, body map[string]any) (tried bool) {
 	if !c.handled(event) {
-		return
+		return true
 	}
 	s := c.server
 	defer s.notifications.Add(-1)
 	if s.notifications.Add(1) > maxNotifications {
 		s.warnThrottled("dropped a Web PubSub event, since too many wait for slow handlers", "hub", c.Hub, "event", event)
-	} else if reply, err := c.call(s.ctx, true, event, jsonPayload(body)); err == nil && !reply.OK() {
+		return false
+	}
+	reply, err := c.call(s.ctx, true, event, jsonPayload(body))
+	if err == nil && !reply.OK() {
 		s.warnThrottled("a Web PubSub event handler failed", "hub", c.Hub, "event", event, "status", reply.Status)
 	}
+	return err == nil || s.ctx.Err() == nil
 }
 
 // raise sends a client's event, and returns the reply. The client is not told where the handler is.
@@ -147,6 +140,7 @@ func (c *connection) raise(ctx context.Context, r *frame.Request) (frame.Payload
 	switch reply, err := c.call(ctx, false, r.Event, r.Payload); {
 	case errors.Is(err, errNoHandler):
 		failure.Message = fmt.Sprintf("The hub has no handler for the event '%s'.", r.Event)
+		c.trace(messaging, "EventFailed", r.Event+": the hub has no handler for it")
 	case err != nil:
 		failure.Message = "The event handler could not be reached."
 	case !reply.OK():
@@ -163,6 +157,7 @@ func (c *connection) invoke(r *frame.Request) {
 	defer c.mu.Unlock()
 	if c.invocations[r.ID] != nil || len(c.invocations) >= maxInvocations {
 		failure := &frame.Failure{Name: "BadRequest", Message: fmt.Sprintf("At most %d invocations may be open, each with its own id.", maxInvocations)}
+		c.trace(messaging, "RequestFailed", failure.Message)
 		c.sendLocked(c.wire.InvokeResponse(r.ID, frame.Payload{}, failure), 0)
 		return
 	}

@@ -3,6 +3,7 @@ package pubsub
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -32,6 +33,9 @@ func (s *Server) serveClient(w http.ResponseWriter, call *call) error {
 	if err := call.checkUpgrade(); err != nil {
 		return err
 	}
+	if s.leaving.Load() {
+		return errStopping
+	}
 	if call.query.Has("awps_connection_id") {
 		s.serveRecovery(w, call, strings.ToLower(hub))
 		return nil
@@ -46,19 +50,25 @@ func (s *Server) serveClient(w http.ResponseWriter, call *call) error {
 	return nil
 }
 
-func (s *Server) newConnection(call *call, hub string) *connection {
+// blankConnection returns one that has no id, client or rights yet.
+func (s *Server) blankConnection(instance, replica uint64, hub string) *connection {
 	c := &connection{
-		server: s, replica: call.instance.replica, account: s.Meter.Account(call.instance.replica), wire: frame.Simple,
-		// Copies, so that the request can be freed.
-		hubName: strings.Clone(hub), nodeAddress: call.nodeAddress(), address: call.RemoteAddr,
-		keepAlive: defaultKeepAlive, startAnnounced: make(chan struct{}),
+		server: s, replica: replica, account: s.Meter.Account(replica), wire: frame.Simple,
+		hubName: hub, keepAlive: defaultKeepAlive, startAnnounced: make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
-	c.ConnectionID = s.Broker.NewConnectionID()
-	c.Instance = call.instance.Id
-	c.Hub = strings.ToLower(c.hubName)
+	c.Instance = instance
+	c.Hub = strings.ToLower(hub)
 	c.Sink = c
 	c.Groups = map[string]struct{}{}
+	return c
+}
+
+func (s *Server) newConnection(call *call, hub string) *connection {
+	c := s.blankConnection(call.instance.Id, call.instance.replica, strings.Clone(hub)) // A copy, so that the request can be freed.
+	c.ConnectionID = s.Broker.NewConnectionID()
+	c.nodeAddress = call.nodeAddress()
+	c.address = call.RemoteAddr
 	if seconds := call.instance.hubs[c.Hub].GetKeepAliveSeconds(); seconds > 0 {
 		c.keepAlive = time.Duration(seconds) * time.Second
 	}
@@ -118,6 +128,10 @@ func (c *connection) admit(call *call) (err error) {
 	if c.wire.Reliable {
 		c.token = rand.Text()
 	}
+	if err := c.enrol(); err != nil {
+		c.server.Meter.Release(c.replica)
+		return err
+	}
 	return nil
 }
 
@@ -152,11 +166,24 @@ func (c *connection) open(w http.ResponseWriter, call *call) {
 	c.mu.Lock()
 	running := s.track(c)
 	first := c.attachLocked()
+	if c.revoked {
+		c.cutOffLocked(nodeLost)
+	}
 	c.mu.Unlock()
 	if !running {
-		c.end(ws.StatusGoingAway, "The node is shutting down.")
+		c.end(ws.StatusGoingAway, shuttingDown)
 	}
+	groups := slices.Collect(maps.Keys(c.Groups))
+	followed := c.followAll(groups)
 	s.Broker.Add(&c.Subscriber)
+	c.trace(connectivity, "ConnectionStarted", c.Protocol)
+	for _, group := range groups {
+		c.trace(messaging, "JoinedGroup", group)
+	}
+	for _, group := range followed {
+		c.requestFirstState(group)
+	}
+	c.awaitFirstStates(followed...)
 	conn, err := upgrade(w, call, c.Protocol)
 	s.tasks.Go(c.announceStart)
 	if err != nil {

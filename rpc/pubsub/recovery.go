@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gobwas/ws"
@@ -28,21 +29,21 @@ func (s *Server) serveRecovery(w http.ResponseWriter, call *call, hub string) {
 	request := &peerv1.Recovery{
 		Instance: call.instance.Id, Hub: hub, Connection: call.last("awps_connection_id"), Token: call.last("awps_reconnection_token"),
 	}
-	if c, resumed := s.resume(request); resumed != nil {
-		if conn, err := upgrade(w, call, c.Protocol); err != nil {
-			resumed.Abort()
-			c.lose(resumed, ws.StatusGoingAway, "The connection was lost.")
-		} else {
-			s.tasks.Go(func() { c.serve(resumed, conn) })
+	// A connection cannot be found while it moves, so a failure counts only if no handover has begun meanwhile.
+	handovers := s.Broker.AwaitHandovers(call.Context())
+	for {
+		if s.recoverHere(w, call, request) || s.recoverThroughTunnel(w, call, request) {
+			return
 		}
-		return
-	}
-	if tunnel, subprotocol := s.dialHome(call.Context(), request); tunnel != nil {
-		defer socket.CloseNow(tunnel)
-		if conn, err := upgrade(w, call, subprotocol); err == nil {
-			s.splice(conn, tunnel)
+		if s.leaving.Load() {
+			WriteError(w, errStopping)
+			return
 		}
-		return
+		before := handovers
+		handovers = s.Broker.AwaitHandovers(call.Context())
+		if handovers == before {
+			break
+		}
 	}
 
 	// An HTTP error would only make the client try again. This code tells it to start afresh.
@@ -54,6 +55,79 @@ func (s *Server) serveRecovery(w http.ResponseWriter, call *call, hub string) {
 		refused.Start(conn)
 		defer context.AfterFunc(s.ctx, refused.Abort)()
 		refused.Finish()
+	}
+}
+
+func (s *Server) recoverHere(w http.ResponseWriter, call *call, request *peerv1.Recovery) (found bool) {
+	c, resumed := s.resume(request)
+	if resumed == nil {
+		return false
+	}
+	if conn, err := upgrade(w, call, c.Protocol); err != nil {
+		resumed.Abort()
+		c.lose(resumed, ws.StatusGoingAway, "The connection was lost.")
+	} else {
+		s.tasks.Go(func() { c.serve(resumed, conn) })
+	}
+	return true
+}
+
+func (s *Server) recoverThroughTunnel(w http.ResponseWriter, call *call, request *peerv1.Recovery) (found bool) {
+	s.tunnels.outgoing.Add(1)
+	tunnel, subprotocol := s.dialHome(call.Context(), request)
+	if tunnel == nil {
+		s.tunnels.outgoing.Add(-1)
+		return false
+	}
+	conn, err := upgrade(w, call, subprotocol)
+	// A new goroutine lets the request's buffers go.
+	s.tasks.Go(func() {
+		defer s.tunnels.outgoing.Add(-1)
+		defer socket.CloseNow(tunnel)
+		if err == nil {
+			s.splice(conn, tunnel)
+		}
+	})
+	return true
+}
+
+// tunnels knows the sockets that pass through another node.
+type tunnels struct {
+	// outgoing counts those of this node's clients.
+	outgoing atomic.Int64
+
+	mu       sync.Mutex
+	incoming map[*socket.Socket]incomingTunnel
+}
+
+type incomingTunnel struct {
+	from       string
+	connection *connection
+}
+
+func (t *tunnels) add(s *socket.Socket, tunnel incomingTunnel) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.incoming == nil {
+		t.incoming = map[*socket.Socket]incomingTunnel{}
+	}
+	t.incoming[s] = tunnel
+}
+
+func (t *tunnels) remove(s *socket.Socket) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.incoming, s)
+}
+
+// dismissFrom closes, in good order, the sockets that pass through a node which is about to stop.
+func (t *tunnels) dismissFrom(node string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for s, tunnel := range t.incoming {
+		if tunnel.from == node {
+			tunnel.connection.dismiss(s)
+		}
 	}
 }
 
@@ -76,7 +150,7 @@ func (s *Server) resume(request *peerv1.Recovery) (*connection, *socket.Socket) 
 
 // dialHome opens a tunnel to the node that holds a connection. It returns nil unless that node resumes it.
 func (s *Server) dialHome(ctx context.Context, request *peerv1.Recovery) (_ net.Conn, subprotocol string) {
-	home := s.Broker.Home(request.Connection)
+	home := s.Broker.Locate(ctx, &peerv1.Audience{Instance: request.Instance, Hub: request.Hub, Connection: request.Connection})
 	if home == "" {
 		return nil, ""
 	}
@@ -97,7 +171,7 @@ func (s *Server) dialHome(ctx context.Context, request *peerv1.Recovery) (_ net.
 	return tunnel, answer.Subprotocol
 }
 
-func (s *Server) serveTunnel(_ context.Context, _ string, tunnel net.Conn) {
+func (s *Server) serveTunnel(_ context.Context, from string, tunnel net.Conn) {
 	var request peerv1.Recovery
 	_ = tunnel.SetDeadline(time.Now().Add(tunnelTimeout)) // The read reports a broken connection.
 	if protodelim.UnmarshalFrom(unbuffered{tunnel}, &request) != nil || !s.enter() {
@@ -105,6 +179,8 @@ func (s *Server) serveTunnel(_ context.Context, _ string, tunnel net.Conn) {
 	}
 	defer s.tasks.Done()
 	if c, resumed := s.resume(&request); resumed != nil {
+		s.tunnels.add(resumed, incomingTunnel{from, c})
+		defer s.tunnels.remove(resumed)
 		// If either fails, so does the first read.
 		_, _ = protodelim.MarshalTo(tunnel, &peerv1.RecoveryAnswer{Subprotocol: c.Protocol})
 		_ = tunnel.SetDeadline(time.Time{})

@@ -37,6 +37,9 @@ func (h *ackHistory) add(id uint64) {
 	h.oldest = (h.oldest + 1) % rememberedAcks
 }
 
+// list returns the ids, the oldest first.
+func (h *ackHistory) list() []uint64 { return slices.Concat(h.ids[h.oldest:], h.ids[:h.oldest]) }
+
 // serve reads a socket's requests until it ends.
 func (c *connection) serve(s *socket.Socket, conn net.Conn) {
 	s.Start(conn)
@@ -45,7 +48,7 @@ func (c *connection) serve(s *socket.Socket, conn net.Conn) {
 	for {
 		op, message, err := s.Read()
 		if err == nil {
-			err = c.receive(op, message)
+			err = c.receive(s, op, message)
 		}
 		if err != nil {
 			c.hangUp(s, err)
@@ -65,17 +68,20 @@ func (c *connection) hangUp(s *socket.Socket, cause error) {
 		c.lose(s, ws.StatusGoingAway, "The connection was lost.")
 		return
 	}
+	answersOurs := s.Closing()
 	s.Discard()
 	s.Close(nil, closed.Code, "")
-	// The JavaScript client's stop() gives no code.
-	if closed.Code == ws.StatusNormalClosure || closed.Code == ws.StatusNoStatusRcvd {
+	switch {
+	case answersOurs: // Libraries answer with various codes.
+		c.lose(s, ws.StatusGoingAway, shuttingDown)
+	case closed.Code == ws.StatusNormalClosure || closed.Code == ws.StatusNoStatusRcvd: // The JavaScript client's stop() gives no code.
 		c.end(ws.StatusNormalClosure, "The client closed the connection.")
-	} else {
+	default:
 		c.lose(s, closed.Code, fmt.Sprintf("The client closed the connection with code %d.", closed.Code))
 	}
 }
 
-func (c *connection) receive(op ws.OpCode, message []byte) error {
+func (c *connection) receive(s *socket.Socket, op ws.OpCode, message []byte) error {
 	if c.ctx.Err() != nil || c.Hub == traceHub {
 		return nil
 	}
@@ -90,22 +96,27 @@ func (c *connection) receive(op ws.OpCode, message []byte) error {
 	case frame.Ping:
 		c.send(c.wire.Pong())
 	case frame.Invoke:
-		c.invoke(r)
+		if !s.Closing() {
+			c.invoke(r)
+		}
 	case frame.CancelInvocation:
 		c.cancelInvocation(r.ID)
-	case frame.Stream:
-		c.send(c.wire.StreamClosed(r.ID, &frame.Failure{Name: "BadRequest", Message: "Streams are not supported."}))
 	default:
-		return c.runInOrder(r)
+		return c.runInOrder(s, r)
 	}
 	return nil
 }
 
-func (c *connection) runInOrder(r *frame.Request) error {
+func (c *connection) runInOrder(s *socket.Socket, r *frame.Request) error {
 	c.waiting.Store(true)
 	defer c.waiting.Store(false)
 	c.requestMu.Lock()
-	defer c.requestMu.Unlock()
+	defer c.unlockRequests()
+	// A client sends again what has had no answer.
+	awaitsAnswer := r.AckID != nil || r.IsStream()
+	if c.sealed || awaitsAnswer && s.Closing() {
+		return nil
+	}
 	if r.AckID != nil && c.done.has(*r.AckID) {
 		c.send(c.wire.Ack(*r.AckID, &frame.Failure{Name: "Duplicate", Message: fmt.Sprintf("Message with ack-id: %d has been processed", *r.AckID)}))
 		return nil
@@ -139,44 +150,67 @@ func (c *connection) run(r *frame.Request) *frame.Failure {
 		}
 		return failure
 	}
+	if r.IsStream() {
+		return c.runStream(r)
+	}
 	if r.Kind == frame.GroupState {
-		return &frame.Failure{Name: "BadRequest", Message: "Group state is not supported."}
+		return c.refuse("Group state is not supported.")
 	}
 	permission := broker.JoinLeaveGroup
 	if r.Kind == frame.SendToGroup {
 		permission = broker.SendToGroup
 	}
-	if !c.Rights.Allow(permission, r.Group) {
-		failure := &frame.Failure{Name: "Forbidden", Message: fmt.Sprintf("The client needs the role webpubsub.%s for the group '%s'.", permission, r.Group)}
-		c.trace(messaging, "RequestForbidden", failure.Message)
+	if failure := c.checkRight(permission, r.Group); failure != nil {
 		return failure
 	}
-	var err error
 	switch r.Kind {
 	case frame.JoinGroup:
-		err = c.server.Broker.Join(&c.Subscriber, r.Group)
+		if err := c.server.Broker.Join(&c.Subscriber, r.Group); err != nil {
+			return c.refuse(err.Error())
+		}
 		c.trace(messaging, "JoinedGroup", r.Group)
+		c.awaitFirstStates(r.Group)
 	case frame.LeaveGroup:
 		c.server.Broker.Leave(&c.Subscriber, r.Group)
 		c.trace(messaging, "LeftGroup", r.Group)
 	default:
-		err = c.publish(r)
+		if err := c.publish(r); err != nil {
+			return c.refuse(err.Error())
+		}
 		c.trace(messaging, "SentToGroup", r.Group)
-	}
-	if err != nil {
-		return &frame.Failure{Name: "BadRequest", Message: err.Error()}
 	}
 	return nil
 }
 
-func (c *connection) publish(r *frame.Request) error {
-	p := &peerv1.Publication{
-		Audience: &peerv1.Audience{Instance: c.Instance, Hub: c.Hub, Group: r.Group},
-		DataType: r.Type, Data: r.Data, Metadata: r.Metadata, FromUser: c.UserID, TtlSeconds: r.TTLSeconds,
+func (c *connection) checkRight(permission broker.Permission, group string) *frame.Failure {
+	if c.Rights.Allow(permission, group) {
+		return nil
 	}
-	if r.NoEcho {
+	failure := &frame.Failure{Name: "Forbidden", Message: fmt.Sprintf("The client needs the role webpubsub.%s for the group '%s'.", permission, group)}
+	c.trace(messaging, "RequestForbidden", failure.Message)
+	return failure
+}
+
+func (c *connection) refuse(message string) *frame.Failure {
+	c.trace(messaging, "RequestFailed", message)
+	return &frame.Failure{Name: "BadRequest", Message: message}
+}
+
+// publication returns a message from this client to a group.
+func (c *connection) publication(group string, noEcho bool, payload frame.Payload) *peerv1.Publication {
+	p := &peerv1.Publication{
+		Audience: &peerv1.Audience{Instance: c.Instance, Hub: c.Hub, Group: group},
+		DataType: payload.Type, Data: payload.Data, Metadata: payload.Metadata, FromUser: c.UserID,
+	}
+	if noEcho {
 		p.Audience.Excluded = []string{c.ConnectionID}
 	}
+	return p
+}
+
+func (c *connection) publish(r *frame.Request) error {
+	p := c.publication(r.Group, r.NoEcho, r.Payload)
+	p.TtlSeconds = r.TTLSeconds
 	if r.AckID == nil {
 		return c.server.Broker.Cast(p)
 	}

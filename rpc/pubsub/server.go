@@ -2,7 +2,7 @@
 //
 // An instance's own keys guard it, so pages of any origin may connect. A connection belongs to the node that
 // accepted it, and is billed to the replica that this node served at the time. A client that recovers through
-// another node is tunnelled to that one, so nothing has to move and nothing can be lost on the way.
+// another node is tunnelled to that one. A reliable connection moves only when its node stops.
 package pubsub
 
 import (
@@ -22,13 +22,20 @@ import (
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/metering"
 	"github.com/perdure-dev/perdure/cluster/peer"
+	"github.com/perdure-dev/perdure/proto/durabletask"
 	"github.com/perdure-dev/perdure/rpc/auth"
 	"github.com/perdure-dev/perdure/rpc/pubsub/socket"
 	"github.com/perdure-dev/perdure/rpc/pubsub/webhook"
 )
 
-// closingGrace is how long a node that stops waits for clients to hang up and for their last events to be taken.
-const closingGrace = 3 * time.Second
+const (
+	// closingGrace is how long a node that stops waits for clients to hang up and for their last events to be taken.
+	closingGrace = 3 * time.Second
+	// secondLevel is the feature level that has streams, and states for late followers.
+	secondLevel = 2
+
+	shuttingDown = "The node is shutting down."
+)
 
 var errStopping = fault.Unavailable.Errorf("this node is shutting down")
 
@@ -40,6 +47,8 @@ type Config struct {
 	Meter   *metering.Meter
 	// Gate says when the token that opened a live trace has been revoked.
 	Gate *auth.Gate
+	// ReadInstance reads an orchestration's state, for its followers.
+	ReadInstance func(context.Context, *catalog.Hub, *durabletask.GetInstanceRequest) (*durabletask.GetInstanceResponse, error)
 	// RecoveryWindow is how long a reliable connection outlives its socket.
 	RecoveryWindow time.Duration
 	// BufferBytes bounds the memory of the messages that wait for all clients together.
@@ -52,10 +61,14 @@ type Config struct {
 // Server is one node's data plane.
 type Server struct {
 	Config
-	writers  *socket.Writers
-	budget   *socket.Budget
-	webhooks *webhook.Client
-	index    atomic.Pointer[directory]
+	writers   *socket.Writers
+	budget    *socket.Budget
+	webhooks  *webhook.Client
+	index     atomic.Pointer[directory]
+	followers *followers
+	tunnels   tunnels
+	// leaving is set once the handover has begun. The node then takes no more clients.
+	leaving atomic.Bool
 	// ctx ends when the grace is over, and with it every socket and call.
 	ctx   context.Context
 	abort context.CancelFunc
@@ -79,12 +92,16 @@ func New(cfg Config) *Server {
 	}
 	s.ctx, s.abort = context.WithCancel(context.Background())
 	cfg.Network.Handle(recoveryService, s.serveTunnel)
+	s.followers = newFollowers(s)
+	cfg.Broker.OnDeparture(s.newAdoption)
+	cfg.Meter.OnOrphan(s.announceOrphan)
 	return s
 }
 
 // Run closes the connections of replicas that are deleted or out of messages, and those that fill the buffers.
 // When ctx ends, it closes all.
 func (s *Server) Run(ctx context.Context) {
+	s.tasks.Go(func() { s.followers.run(ctx) })
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -114,7 +131,7 @@ func (s *Server) sweep(stopping bool) {
 		code, reason := ws.StatusPolicyViolation, "The instance or replica has been deleted."
 		switch {
 		case stopping:
-			code, reason = ws.StatusGoingAway, "The node is shutting down."
+			code, reason = ws.StatusGoingAway, shuttingDown
 		case !s.directory().replicas[replica]:
 		case s.Meter.Spent(replica):
 			reason = "The Free tier's messages for today are used up."
@@ -160,6 +177,16 @@ func (s *Server) forget(c *connection) {
 		delete(s.byReplica, c.replica)
 	}
 	s.tasks.Done()
+}
+
+// connections lists all that have not been forgotten.
+func (s *Server) connections() (all []*connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, connections := range s.byReplica {
+		all = slices.AppendSeq(all, maps.Keys(connections))
+	}
+	return all
 }
 
 // ServeHTTP serves the requests for which Handles is true.

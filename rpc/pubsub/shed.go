@@ -2,7 +2,6 @@ package pubsub
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 )
 
@@ -63,15 +62,8 @@ type holder struct {
 
 // rankByShare returns the connections for which something waits, the largest share first.
 func (s *Server) rankByShare() []holder {
-	var all []*connection
-	s.mu.Lock()
-	for _, connections := range s.byReplica {
-		all = slices.AppendSeq(all, maps.Keys(connections))
-	}
-	s.mu.Unlock()
-
 	var holders []holder
-	for _, c := range all {
+	for _, c := range s.connections() {
 		if share := c.share(); share > 0 {
 			holders = append(holders, holder{c, share})
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gobwas/ws"
+
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	"github.com/perdure-dev/perdure/rpc/pubsub/frame"
 )
@@ -51,12 +53,12 @@ func (s *Server) serveTrace(w http.ResponseWriter, call *call) error {
 	if err != nil {
 		return err
 	}
-	if !call.instance.traces(connectivity) && !call.instance.traces(messaging) && !call.instance.traces(httpRequests) {
+	if !call.instance.tracesAnything() {
 		return &refusal{http.StatusConflict, "live trace is off; turn it on with `perdure pubsub update " + call.instance.Name + " --live-trace all`"}
 	}
 	c := s.newConnection(call, traceHub)
 	c.open(w, call)
-	s.tasks.Go(func() { c.endWithKey(token) })
+	s.tasks.Go(func() { c.endWithSettings(token) })
 	s.tasks.Go(func() {
 		if refusal := awaitRevocation(c.ctx); refusal != nil {
 			c.cutOff("Access has ended: " + refusal.Error() + ".")
@@ -65,13 +67,17 @@ func (s *Server) serveTrace(w http.ResponseWriter, call *call) error {
 	return nil
 }
 
-// endWithKey ends a trace once the access key that signed its token has been replaced.
-func (c *connection) endWithKey(token string) {
+// endWithSettings ends a trace once it is turned off, or the access key that signed its token has been replaced.
+func (c *connection) endWithSettings(token string) {
 	for {
 		known := c.server.directory()
-		// The sweep closes the connections of an instance that has been deleted, and says so.
-		if found := known.byID[c.Instance]; found != nil && !found.signed(token) {
+		switch found := known.byID[c.Instance]; {
+		case found == nil: // The sweep closes the connections of an instance that has been deleted, and says so.
+		case !found.signed(token):
 			c.cutOff("Access has ended: the access key has been replaced.")
+			return
+		case !found.tracesAnything():
+			c.end(ws.StatusPolicyViolation, "Live trace has been turned off.")
 			return
 		}
 		select {
@@ -80,6 +86,10 @@ func (c *connection) endWithKey(token string) {
 			return
 		}
 	}
+}
+
+func (i *instance) tracesAnything() bool {
+	return i.traces(connectivity) || i.traces(messaging) || i.traces(httpRequests)
 }
 
 func (i *instance) traces(c category) bool {

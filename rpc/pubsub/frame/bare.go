@@ -31,3 +31,5 @@ func (bareCodec) Ack(uint64, *Failure) *socket.Frame                     { retur
 func (bareCodec) Pong() *socket.Frame                                    { return nil }
 func (bareCodec) InvokeResponse(string, Payload, *Failure) *socket.Frame { return nil }
 func (bareCodec) StreamClosed(string, *Failure) *socket.Frame            { return nil }
+func (bareCodec) StreamAck(string, uint64, *Failure) *socket.Frame       { return nil }
+func (bareCodec) MessageOf([]byte) *socket.Frame                         { return nil }

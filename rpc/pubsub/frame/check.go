@@ -15,8 +15,9 @@ import (
 
 const (
 	// MaxTTLSeconds is the longest time to live that a message may ask for.
-	MaxTTLSeconds = 300
-	maxGroupRunes = 1024
+	MaxTTLSeconds    = 300
+	maxGroupRunes    = 1024
+	maxStreamIDBytes = 1024
 )
 
 var eventName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,127}$`)
@@ -25,7 +26,9 @@ var eventName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,127}$`)
 func checked(r *Request) (*Request, error) {
 	var err error
 	switch {
-	case r.Kind == JoinGroup || r.Kind == LeaveGroup || r.Kind == SendToGroup:
+	case r.IsStream() && (r.ID == "" || len(r.ID) > maxStreamIDBytes):
+		err = fmt.Errorf("streamId has 1 to %d bytes", maxStreamIDBytes)
+	case r.Kind == JoinGroup || r.Kind == LeaveGroup || r.Kind == SendToGroup || r.Kind == StreamStart:
 		err = CheckGroup(r.Group)
 	case (r.Kind == Event || r.Kind == Invoke) && !eventName.MatchString(r.Event):
 		err = errors.New("an event's name is a letter and then at most 127 letters, digits, dots, dashes or underscores")

@@ -24,7 +24,7 @@ const (
 // Kind is what a request asks for.
 type Kind uint8
 
-// The kinds of request. Stream and GroupState are understood only so that they can be refused.
+// The kinds of request. GroupState is understood only so that it can be refused.
 const (
 	JoinGroup Kind = iota + 1
 	LeaveGroup
@@ -34,7 +34,9 @@ const (
 	Ping
 	Invoke
 	CancelInvocation
-	Stream
+	StreamStart
+	StreamData
+	StreamEnd
 	GroupState
 )
 
@@ -51,11 +53,26 @@ type Request struct {
 	Payload
 	Group, Event string
 	// ID names an invocation or a stream.
-	ID         string
-	AckID      *uint64
+	ID    string
+	AckID *uint64
+	// Sequence is what is acknowledged, or the number of a stream's fragment.
 	Sequence   uint64
 	NoEcho     bool
 	TTLSeconds uint32
+	// IdleMillis is the idle timeout with which a stream starts, and StreamError what it ends with. Either may be nil.
+	IdleMillis  *uint32
+	StreamError *peerv1.StreamError
+}
+
+// IsStream reports whether the request starts a stream, or belongs to one.
+func (r *Request) IsStream() bool {
+	return r.Kind == StreamStart || r.Kind == StreamData || r.Kind == StreamEnd
+}
+
+const userErrorName = "UserError"
+
+func userError(message, code string) *peerv1.StreamError {
+	return &peerv1.StreamError{Name: userErrorName, Message: message, UserCode: code}
 }
 
 // Failure says why a request was not carried out.
@@ -74,7 +91,12 @@ type Codec interface {
 	Ack(id uint64, failure *Failure) *socket.Frame
 	Pong() *socket.Frame
 	InvokeResponse(id string, reply Payload, failure *Failure) *socket.Frame
+	// StreamAck says which fragment is expected next. With a failure it is a nack.
+	StreamAck(id string, expected uint64, failure *Failure) *socket.Frame
+	// StreamClosed reports a normal end if failure is nil.
 	StreamClosed(id string, failure *Failure) *socket.Frame
+	// MessageOf returns the message that has a Body, as another node encoded it.
+	MessageOf(body []byte) *socket.Frame
 
 	message(*peerv1.Publication) *socket.Frame
 }
@@ -103,7 +125,11 @@ func (p *Protocol) Message(m *broker.Message) *socket.Frame {
 	f, encoded := m.Encodings[p.encoding].(*socket.Frame)
 	if !encoded {
 		f = p.message(m.Publication)
+		failure := m.Stream.GetError()
 		f.Billed = len(m.Data)
+		if failure.GetName() == userErrorName {
+			f.Billed += len(failure.Message) + len(failure.UserCode)
+		}
 		f.Expires = m.Expires
 		m.Encodings[p.encoding] = f
 	}

@@ -2,11 +2,14 @@ package frame
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
 	"github.com/gobwas/ws"
 	"google.golang.org/protobuf/proto"
 
@@ -33,16 +36,31 @@ var (
 		`{"type":"ping"} {}`:   "after top-level value",
 		`{"type":"PING"}`:      "no type",
 		`{"type":"joinGroup"}`: "a group's name",
-		`{"type":"joinGroup","group":"g","ackId":-1}`:    "ackId",
-		`{"type":"joinGroup","group":"g","ackId":1.5}`:   "ackId",
-		`{"type":"event","event":"a b","data":1}`:        "an event's name",
-		`{"type":"invoke","event":"e"}`:                  "invocationId",
-		toGroup + `"data":null}`:                         "data is missing",
-		toGroup + `"data":1,"dataType":"text"}`:          "must be a string",
-		toGroup + `"data":"!","dataType":"binary"}`:      "base64",
-		toGroup + `"data":1,"dataType":"xml"}`:           "dataType is",
-		toGroup + `"data":1,"ttlSeconds":301}`:           "at most 300",
-		toGroup + `"data":1,"metadata":{"a":"b\r\nc:"}}`: "printable ASCII",
+		`{"type":"joinGroup","group":"g","ackId":-1}`:                "ackId",
+		`{"type":"joinGroup","group":"g","ackId":1.5}`:               "ackId",
+		`{"type":"event","event":"a b","data":1}`:                    "an event's name",
+		`{"type":"invoke","event":"e"}`:                              "invocationId",
+		toGroup + `"data":null}`:                                     "data is missing",
+		toGroup + `"data":1,"dataType":"text"}`:                      "must be a string",
+		toGroup + `"data":"!","dataType":"binary"}`:                  "base64",
+		toGroup + `"data":1,"dataType":"xml"}`:                       "dataType is",
+		toGroup + `"data":1,"ttlSeconds":301}`:                       "at most 300",
+		toGroup + `"data":1,"metadata":{"a":"b\r\nc:"}}`:             "printable ASCII",
+		`{"type":"streamData","streamSequenceId":1,"data":1}`:        "streamId has",
+		`{"type":"streamData","streamId":"s","streamSequenceId":-1}`: "streamSequenceId",
+		`{"type":"streamEnd","streamId":"s","error":"no"}`:           "error",
+		`{"type":"event","event":"e","stream":{"streamId":"s"}}`:     "only sendToGroup",
+		`{"type":"sendToGroup","stream":{"streamId":"s"}}`:           "a group's name",
+		toGroup + `"stream":{}}`:                                     "streamId has",
+		toGroup + `"stream":{"streamId":"s","idleTimeoutMs":-1}}`:    "idleTimeoutMs",
+	}
+
+	streamFrames = []string{
+		toGroup + `"noEcho":true,"stream":{"streamId":"s","idleTimeoutMs":5}}`,
+		`{"type":"streamData","streamId":"\"\ud800"}`,
+		`{"type":"streamData","streamId":"s","streamSequenceId":18446744073709551615,"dataType":"binary","data":"AA=="}`,
+		`{"type":"streamEnd","streamId":"s"}`,
+		`{"type":"streamEnd","streamId":"s","error":{"name":"Forbidden","message":"\ud800\n","userErrorCode":"E"}}`,
 	}
 )
 
@@ -76,6 +94,9 @@ func checkDecoding(t *testing.T, codec Codec, op ws.OpCode, input []byte) {
 		}
 		return
 	}
+	if r.IsStream() {
+		checkStreamFrame(t, r)
+	}
 	if r.Kind != SendToGroup {
 		return
 	}
@@ -105,7 +126,54 @@ func checkDecoding(t *testing.T, codec Codec, op ws.OpCode, input []byte) {
 	}
 }
 
+// checkStreamFrame checks that a stream's id, number and error reach its publisher and its receivers, in both formats.
+func checkStreamFrame(t *testing.T, r *Request) {
+	part := &peerv1.StreamPart{Id: r.ID, Sequence: r.Sequence, Last: r.Kind == StreamEnd, Error: r.StreamError}
+	message := broker.NewMessage(&peerv1.Publication{Audience: &peerv1.Audience{Group: "g"}, DataType: cmp.Or(r.Type, Text), Data: r.Data, Stream: part})
+	if _, err := proto.Marshal(message.Publication); err != nil {
+		t.Fatalf("it cannot go to another node: %v", err)
+	}
+	// Each message takes the way of a handover.
+	moved := func(p *Protocol) []byte {
+		f := p.MessageOf(p.Message(message).Body)
+		return append(f.Lead(nil, 300), f.Body...)
+	}
+	want := fmt.Sprintf("%q %d %t %q %q %q", part.Id, part.Sequence, part.Last, part.Error.GetName(), part.Error.GetMessage(), part.Error.GetUserCode())
+
+	var asJSON struct {
+		Stream jsonStreamPart `json:"stream"`
+	}
+	err := json.Unmarshal(moved(BuiltIn["json.reliable.webpubsub.azure.v1"]), &asJSON, lenient)
+	s, e := asJSON.Stream, cmp.Or(asJSON.Stream.Error, new(jsonStreamError))
+	if got := fmt.Sprintf("%q %d %t %q %q %q", s.ID, s.Sequence, s.Last, e.Name, e.Message, e.UserCode); err != nil || got != want {
+		t.Fatalf("%s became %s in JSON: %v", want, got, err)
+	}
+	var down wire.Downstream
+	err = proto.Unmarshal(moved(BuiltIn["protobuf.reliable.webpubsub.azure.v1"]), &down)
+	info := down.GetDelivery().GetStream()
+	got := fmt.Sprintf("%q %d %t %q %q %q", info.GetStreamId(), info.GetStreamSequenceId(), info.GetEndOfStream(),
+		info.GetError().GetName(), info.GetError().GetMessage(), info.GetError().GetUserErrorCode())
+	if err != nil || got != want {
+		t.Fatalf("%s became %s in protobuf: %v", want, got, err)
+	}
+
+	for _, failure := range []*Failure{nil, {Name: "BadRequest", Message: "no"}} {
+		for _, answer := range []*socket.Frame{jsonCodec{}.StreamAck(r.ID, r.Sequence, failure), jsonCodec{}.StreamClosed(r.ID, failure)} {
+			var named jsonStreamPart
+			if err := json.Unmarshal(answer.Body, &named); err != nil || named.ID != r.ID {
+				t.Fatalf("the answer for %q is %s: %v", r.ID, answer.Body, err)
+			}
+		}
+	}
+}
+
 func FuzzJSON(f *testing.F) {
+	for _, text := range streamFrames {
+		if _, err := (jsonCodec{}).Decode(ws.OpText, []byte(text)); err != nil {
+			f.Fatalf("%s: %v", text, err)
+		}
+		f.Add(text)
+	}
 	for text := range payloads {
 		f.Add(text)
 	}
@@ -123,6 +191,18 @@ func FuzzProtobuf(f *testing.F) {
 		{Kind: &wire.Data_Binary{Binary: []byte{0xff}}}, {Kind: &wire.Data_Protobuf{Protobuf: []byte{0x0a, 0}}},
 	} {
 		seed, _ := proto.Marshal(&wire.Upstream{Kind: &wire.Upstream_SendToGroup{SendToGroup: &wire.SendToGroup{Group: "g", Data: data}}})
+		f.Add(seed)
+	}
+	text := &wire.Data{Kind: &wire.Data_Text{Text: "x"}}
+	for _, frame := range []*wire.Upstream{
+		{Kind: &wire.Upstream_SendToGroup{SendToGroup: &wire.SendToGroup{Group: "g", Stream: &wire.StreamStart{StreamId: "s", IdleTimeoutMs: new(uint32(5))}}}},
+		{Kind: &wire.Upstream_StreamData{StreamData: &wire.StreamData{StreamId: "s", StreamSequenceId: new(uint64(1)), Data: text}}},
+		{Kind: &wire.Upstream_StreamEnd{StreamEnd: &wire.StreamEnd{StreamId: "s", Error: &wire.StreamEnd_Error{Message: "m", UserErrorCode: "c"}}}},
+		{Kind: &wire.Upstream_Invoke{Invoke: &wire.Invoke{Event: "e", InvocationId: "i", Data: text}}},
+		{Kind: &wire.Upstream_CancelInvocation{CancelInvocation: &wire.CancelInvocation{InvocationId: "i"}}},
+		{Kind: &wire.Upstream_SetGroupState{SetGroupState: &wire.Membership{Group: "g", AckId: new(uint64(1))}}},
+	} {
+		seed, _ := proto.Marshal(frame)
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input []byte) { checkDecoding(t, protobufCodec{}, ws.OpBinary, input) })

@@ -24,7 +24,7 @@ var (
 	kinds = map[string]Kind{
 		"joinGroup": JoinGroup, "leaveGroup": LeaveGroup, "sendToGroup": SendToGroup, "event": Event,
 		"sequenceAck": SequenceAck, "ping": Ping, "invoke": Invoke, "cancelInvocation": CancelInvocation,
-		"streamData": Stream, "streamEnd": Stream,
+		"streamData": StreamData, "streamEnd": StreamEnd,
 		"setGroupState": GroupState, "subscribeGroupState": GroupState, "unsubscribeGroupState": GroupState,
 	}
 	dataTypes     = map[string]peerv1.DataType{"": JSON, "json": JSON, "text": Text, "binary": Binary, "protobuf": Protobuf}
@@ -34,22 +34,38 @@ var (
 type jsonCodec struct{}
 
 type jsonRequest struct {
-	Type         string            `json:"type"`
-	Group        string            `json:"group"`
-	Event        string            `json:"event"`
-	Target       string            `json:"target"`
-	InvocationID string            `json:"invocationId"`
-	StreamID     string            `json:"streamId"`
-	AckID        *uint64           `json:"ackId"`
-	SequenceID   uint64            `json:"sequenceId"`
-	NoEcho       bool              `json:"noEcho"`
-	TTLSeconds   uint32            `json:"ttlSeconds"`
-	DataType     string            `json:"dataType"`
-	Data         jsontext.Value    `json:"data"`
-	Metadata     map[string]string `json:"metadata"`
-	Stream       *struct {
-		ID string `json:"streamId"`
+	Type             string            `json:"type"`
+	Group            string            `json:"group"`
+	Event            string            `json:"event"`
+	Target           string            `json:"target"`
+	InvocationID     string            `json:"invocationId"`
+	StreamID         string            `json:"streamId"`
+	AckID            *uint64           `json:"ackId"`
+	SequenceID       uint64            `json:"sequenceId"`
+	NoEcho           bool              `json:"noEcho"`
+	TTLSeconds       uint32            `json:"ttlSeconds"`
+	DataType         string            `json:"dataType"`
+	Data             jsontext.Value    `json:"data"`
+	Metadata         map[string]string `json:"metadata"`
+	StreamSequenceID uint64            `json:"streamSequenceId"`
+	Stream           *struct {
+		ID         string  `json:"streamId"`
+		IdleMillis *uint32 `json:"idleTimeoutMs"`
 	} `json:"stream"`
+	Error *jsonStreamError `json:"error"`
+}
+
+type jsonStreamError struct {
+	Name     string `json:"name"`
+	Message  string `json:"message,omitempty"`
+	UserCode string `json:"userErrorCode,omitempty"`
+}
+
+type jsonStreamPart struct {
+	ID       string           `json:"streamId"`
+	Sequence uint64           `json:"streamSequenceId"`
+	Last     bool             `json:"endOfStream,omitzero"`
+	Error    *jsonStreamError `json:"error,omitzero"`
 }
 
 func (jsonCodec) Decode(op ws.OpCode, message []byte) (*Request, error) {
@@ -69,12 +85,20 @@ func (jsonCodec) Decode(op ws.OpCode, message []byte) (*Request, error) {
 		return nil, malformed("there is no type %.40q", in.Type)
 	case r.Kind == Invoke && in.Target != "" && in.Target != "event":
 		return nil, malformed(`the target of an invocation must be "event"`)
-	case r.Kind == Stream:
+	case r.IsStream():
 		r.ID = in.StreamID
+		r.Sequence = in.StreamSequenceID
+		if in.Error != nil {
+			r.StreamError = userError(in.Error.Message, in.Error.UserCode)
+		}
+	case in.Stream != nil && r.Kind != SendToGroup:
+		return nil, malformed("only sendToGroup can start a stream")
 	case in.Stream != nil:
-		r.Kind = Stream
+		r.Kind = StreamStart
 		r.ID = in.Stream.ID
-	case len(in.Data) > 0 && in.Data.Kind() != 'n':
+		r.IdleMillis = in.Stream.IdleMillis
+	}
+	if len(in.Data) > 0 && in.Data.Kind() != 'n' {
 		var err error
 		r.Type, r.Data, err = decodeData(in.DataType, in.Data)
 		if err != nil {
@@ -164,7 +188,7 @@ func openMessage(dst []byte, sequence uint64) []byte {
 	return append(strconv.AppendUint(append(dst, `{"sequenceId":`...), sequence, 10), ',')
 }
 
-func (jsonCodec) message(p *peerv1.Publication) *socket.Frame {
+func (c jsonCodec) message(p *peerv1.Publication) *socket.Frame {
 	group := p.Audience.GetGroup()
 	body := make([]byte, 0, len(p.Data)+len(group)+len(p.FromUser)+112)
 	if group == "" {
@@ -176,9 +200,18 @@ func (jsonCodec) message(p *peerv1.Publication) *socket.Frame {
 	if len(p.Metadata) > 0 {
 		body = appendValue(body, "metadata", p.Metadata)
 	}
-	f := object(appendData(body, p.DataType, p.Data))
-	f.Lead = openMessage
-	return f
+	if part := p.Stream; part != nil {
+		stream := jsonStreamPart{ID: part.Id, Sequence: part.Sequence, Last: part.Last}
+		if e := part.Error; e != nil {
+			stream.Error = &jsonStreamError{e.Name, e.Message, e.UserCode}
+		}
+		body = appendValue(body, "stream", stream)
+	}
+	return c.MessageOf(append(appendData(body, p.DataType, p.Data), '}'))
+}
+
+func (jsonCodec) MessageOf(body []byte) *socket.Frame {
+	return &socket.Frame{Op: ws.OpText, Body: body, Lead: openMessage}
 }
 
 func (jsonCodec) Connected(connection, user, reconnectionToken string) *socket.Frame {
@@ -217,6 +250,20 @@ func (jsonCodec) InvokeResponse(id string, reply Payload, failure *Failure) *soc
 	return f
 }
 
+func (jsonCodec) StreamAck(id string, expected uint64, failure *Failure) *socket.Frame {
+	body := []byte(`{"type":"streamAck"`)
+	if failure != nil {
+		body = appendValue([]byte(`{"type":"streamNack"`), "name", failure.Name)
+		body = appendValue(body, "message", failure.Message)
+	}
+	body = appendQuoted(append(body, `,"streamId":`...), id)
+	return object(strconv.AppendUint(append(body, `,"expectedSequenceId":`...), expected, 10))
+}
+
 func (jsonCodec) StreamClosed(id string, failure *Failure) *socket.Frame {
-	return object(appendValue(appendQuoted([]byte(`{"type":"streamClosed","streamId":`), id), "error", failure))
+	body := appendQuoted([]byte(`{"type":"streamClosed","streamId":`), id)
+	if failure != nil {
+		body = appendValue(body, "error", failure)
+	}
+	return object(body)
 }

@@ -36,8 +36,9 @@ func (protobufCodec) Decode(op ws.OpCode, message []byte) (*Request, error) {
 			Payload: payloadOf(send.Data, send.Metadata),
 		}
 		if send.Stream != nil {
-			r.Kind = Stream
+			r.Kind = StreamStart
 			r.ID = send.Stream.StreamId
+			r.IdleMillis = send.Stream.IdleTimeoutMs
 		}
 	case *wire.Upstream_Event:
 		r = &Request{Kind: Event, Event: kind.Event.Event, AckID: kind.Event.AckId, Payload: payloadOf(kind.Event.Data, kind.Event.Metadata)}
@@ -49,10 +50,25 @@ func (protobufCodec) Decode(op ws.OpCode, message []byte) (*Request, error) {
 		r = &Request{Kind: SequenceAck, Sequence: kind.SequenceAck.SequenceId}
 	case *wire.Upstream_Ping:
 		r = &Request{Kind: Ping}
+	case *wire.Upstream_Invoke:
+		invoke := kind.Invoke
+		r = &Request{Kind: Invoke, Event: invoke.Event, ID: invoke.InvocationId, Payload: payloadOf(invoke.Data, invoke.Metadata)}
+	case *wire.Upstream_CancelInvocation:
+		r = &Request{Kind: CancelInvocation, ID: kind.CancelInvocation.InvocationId}
 	case *wire.Upstream_StreamData:
-		r = &Request{Kind: Stream, ID: kind.StreamData.StreamId}
+		fragment := kind.StreamData
+		r = &Request{Kind: StreamData, ID: fragment.StreamId, Sequence: fragment.GetStreamSequenceId(), Payload: payloadOf(fragment.Data, nil)}
 	case *wire.Upstream_StreamEnd:
-		r = &Request{Kind: Stream, ID: kind.StreamEnd.StreamId}
+		r = &Request{Kind: StreamEnd, ID: kind.StreamEnd.StreamId}
+		if e := kind.StreamEnd.Error; e != nil {
+			r.StreamError = userError(e.Message, e.UserErrorCode)
+		}
+	case *wire.Upstream_SetGroupState:
+		r = &Request{Kind: GroupState, AckID: kind.SetGroupState.AckId}
+	case *wire.Upstream_SubscribeGroupState:
+		r = &Request{Kind: GroupState, AckID: kind.SubscribeGroupState.AckId}
+	case *wire.Upstream_UnsubscribeGroupState:
+		r = &Request{Kind: GroupState, AckID: kind.UnsubscribeGroupState.AckId}
 	default:
 		return nil, malformed("it holds no known request")
 	}
@@ -81,22 +97,35 @@ func encode(message proto.Message) *socket.Frame {
 	return &socket.Frame{Op: ws.OpBinary, Body: body}
 }
 
-func (protobufCodec) message(p *peerv1.Publication) *socket.Frame {
-	delivery := &wire.Delivery{From: "server", Data: new(wire.Data), Metadata: p.Metadata}
+func dataOf(dataType peerv1.DataType, data []byte) *wire.Data {
+	switch dataType {
+	case Binary:
+		return &wire.Data{Kind: &wire.Data_Binary{Binary: data}}
+	case Protobuf:
+		return &wire.Data{Kind: &wire.Data_Protobuf{Protobuf: data}}
+	}
+	// JSON goes as text, since not every published schema has a field for it.
+	return &wire.Data{Kind: &wire.Data_Text{Text: string(data)}}
+}
+
+func (c protobufCodec) message(p *peerv1.Publication) *socket.Frame {
+	delivery := &wire.Delivery{From: "server", Data: dataOf(p.DataType, p.Data), Metadata: p.Metadata}
 	if group := p.Audience.GetGroup(); group != "" {
 		delivery.From = "group"
 		delivery.Group = &group
 	}
-	switch p.DataType {
-	case Binary:
-		delivery.Data.Kind = &wire.Data_Binary{Binary: p.Data}
-	case Protobuf:
-		delivery.Data.Kind = &wire.Data_Protobuf{Protobuf: p.Data}
-	default: // JSON goes as text, since not every published schema has a field for it.
-		delivery.Data.Kind = &wire.Data_Text{Text: string(p.Data)}
+	if part := p.Stream; part != nil {
+		delivery.Stream = &wire.StreamInfo{StreamId: part.Id, StreamSequenceId: part.Sequence, EndOfStream: part.Last}
+		if e := part.Error; e != nil {
+			delivery.Stream.Error = &wire.StreamInfo_Error{Name: e.Name, Message: e.Message, UserErrorCode: e.UserCode}
+		}
 	}
+	return c.MessageOf(encode(delivery).Body)
+}
+
+func (protobufCodec) MessageOf(body []byte) *socket.Frame {
 	// Fields may come in any order, so the envelope and the sequence number can go before the shared rest.
-	f := encode(delivery)
+	f := &socket.Frame{Op: ws.OpBinary, Body: body}
 	f.Lead = func(dst []byte, sequence uint64) []byte {
 		dst = protowire.AppendTag(dst, deliveryField, protowire.BytesType)
 		if sequence == 0 {
@@ -136,8 +165,23 @@ func (protobufCodec) Pong() *socket.Frame {
 	return encode(&wire.Downstream{Kind: &wire.Downstream_Pong{Pong: &wire.Blank{}}})
 }
 
-// InvokeResponse is never needed: no field numbers for invocations have been published.
-func (protobufCodec) InvokeResponse(string, Payload, *Failure) *socket.Frame { return nil }
+func (protobufCodec) InvokeResponse(id string, reply Payload, failure *Failure) *socket.Frame {
+	response := &wire.InvokeResponse{InvocationId: id, Success: failure == nil, Error: failure.wire()}
+	if len(reply.Data) > 0 {
+		response.Data = dataOf(reply.Type, reply.Data)
+	}
+	f := encode(&wire.Downstream{Kind: &wire.Downstream_InvokeResponse{InvokeResponse: response}})
+	f.Billed = len(reply.Data)
+	return f
+}
+
+func (protobufCodec) StreamAck(id string, expected uint64, failure *Failure) *socket.Frame {
+	if failure == nil {
+		return encode(&wire.Downstream{Kind: &wire.Downstream_StreamAck{StreamAck: &wire.StreamAck{StreamId: id, ExpectedSequenceId: expected}}})
+	}
+	nack := &wire.StreamNack{StreamId: id, Name: failure.Name, Message: failure.Message, ExpectedSequenceId: expected}
+	return encode(&wire.Downstream{Kind: &wire.Downstream_StreamNack{StreamNack: nack}})
+}
 
 func (protobufCodec) StreamClosed(id string, failure *Failure) *socket.Frame {
 	return encode(&wire.Downstream{Kind: &wire.Downstream_StreamClosed{StreamClosed: &wire.StreamClosed{StreamId: id, Error: failure.wire()}}})

@@ -82,6 +82,14 @@ func (b *Budget) removeLingering(s *Socket) {
 
 func (f *Frame) size() int64 { return int64(cap(f.Body)) + frameBytes }
 
+// Footprint is what one more holder adds to a budget, in which the frame may be counted already.
+func (f *Frame) Footprint(counted bool) int64 {
+	if counted {
+		return placeBytes
+	}
+	return placeBytes + f.size()
+}
+
 // hold adds a holder, and returns how much more memory is in use for it.
 func (f *Frame) hold() int64 {
 	if f.holders.Add(1) == 1 {

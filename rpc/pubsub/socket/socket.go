@@ -182,6 +182,13 @@ func (s *Socket) Close(last *Frame, code ws.StatusCode, reason string) {
 	s.closing = true
 }
 
+// Closing reports whether it is too late to send.
+func (s *Socket) Closing() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closing
+}
+
 // Finish ends the connection. If a close frame is on its way, it first waits for the client to hang up,
 // since closing with unread input could destroy what the client has not read yet.
 func (s *Socket) Finish() {

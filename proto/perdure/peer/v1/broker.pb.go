@@ -240,13 +240,16 @@ func (x *Audience) GetFilter() string {
 }
 
 type Publication struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Audience      *Audience              `protobuf:"bytes,1,opt,name=audience,proto3" json:"audience,omitempty"`
-	DataType      DataType               `protobuf:"varint,2,opt,name=data_type,json=dataType,proto3,enum=perdure.peer.v1.DataType" json:"data_type,omitempty"`
-	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
-	FromUser      string                 `protobuf:"bytes,4,opt,name=from_user,json=fromUser,proto3" json:"from_user,omitempty"`
-	TtlSeconds    uint32                 `protobuf:"varint,5,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
-	Metadata      map[string]string      `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Audience   *Audience              `protobuf:"bytes,1,opt,name=audience,proto3" json:"audience,omitempty"`
+	DataType   DataType               `protobuf:"varint,2,opt,name=data_type,json=dataType,proto3,enum=perdure.peer.v1.DataType" json:"data_type,omitempty"`
+	Data       []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	FromUser   string                 `protobuf:"bytes,4,opt,name=from_user,json=fromUser,proto3" json:"from_user,omitempty"`
+	TtlSeconds uint32                 `protobuf:"varint,5,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
+	Metadata   map[string]string      `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// From level 2.
+	Stream        *StreamPart `protobuf:"bytes,7,opt,name=stream,proto3" json:"stream,omitempty"`
+	Progress      *Progress   `protobuf:"bytes,8,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,22 +326,232 @@ func (x *Publication) GetMetadata() map[string]string {
 	return nil
 }
 
-// RelayFrame goes from the node that dialled. The first on a stream has only gaps and the stream's id.
+func (x *Publication) GetStream() *StreamPart {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *Publication) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+// StreamPart places a publication in a client's stream.
+type StreamPart struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Sequence uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The last part has no data, and may have an error.
+	Last          bool         `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
+	Error         *StreamError `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamPart) Reset() {
+	*x = StreamPart{}
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamPart) ProtoMessage() {}
+
+func (x *StreamPart) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamPart.ProtoReflect.Descriptor instead.
+func (*StreamPart) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StreamPart) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *StreamPart) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *StreamPart) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *StreamPart) GetError() *StreamError {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type StreamError struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	UserCode      string                 `protobuf:"bytes,3,opt,name=user_code,json=userCode,proto3" json:"user_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamError) Reset() {
+	*x = StreamError{}
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamError) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamError) ProtoMessage() {}
+
+func (x *StreamError) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamError.ProtoReflect.Descriptor instead.
+func (*StreamError) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *StreamError) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StreamError) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *StreamError) GetUserCode() string {
+	if x != nil {
+		return x.UserCode
+	}
+	return ""
+}
+
+// Progress marks a publication as an orchestration's state.
+type Progress struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	TaskHub      uint64                 `protobuf:"varint,1,opt,name=task_hub,json=taskHub,proto3" json:"task_hub,omitempty"`
+	UpdatedNanos int64                  `protobuf:"varint,2,opt,name=updated_nanos,json=updatedNanos,proto3" json:"updated_nanos,omitempty"`
+	// Of the execution, the status and the custom status.
+	Digest        uint64 `protobuf:"fixed64,3,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Progress) GetTaskHub() uint64 {
+	if x != nil {
+		return x.TaskHub
+	}
+	return 0
+}
+
+func (x *Progress) GetUpdatedNanos() int64 {
+	if x != nil {
+		return x.UpdatedNanos
+	}
+	return 0
+}
+
+func (x *Progress) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+// RelayFrame goes from the node that dialled. The first on a stream has only gaps, the stream's id and restarted.
 type RelayFrame struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Publication *Publication           `protobuf:"bytes,1,opt,name=publication,proto3" json:"publication,omitempty"`
 	// For each topic that the sender could not relay, how many milliseconds ago that last happened.
 	Gaps map[uint64]int64 `protobuf:"bytes,2,rep,name=gaps,proto3" json:"gaps,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The sender has acted on one more RelayReply.wanted.
-	Heeded        bool   `protobuf:"varint,3,opt,name=heeded,proto3" json:"heeded,omitempty"`
-	Stream        uint64 `protobuf:"fixed64,4,opt,name=stream,proto3" json:"stream,omitempty"`
+	Heeded bool   `protobuf:"varint,3,opt,name=heeded,proto3" json:"heeded,omitempty"`
+	Stream uint64 `protobuf:"fixed64,4,opt,name=stream,proto3" json:"stream,omitempty"`
+	// From level 2: no earlier stream came from this process.
+	Restarted bool `protobuf:"varint,5,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	// From level 2: the sender is stopping, and has no connections and nothing more to send.
+	Farewell      bool `protobuf:"varint,6,opt,name=farewell,proto3" json:"farewell,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RelayFrame) Reset() {
 	*x = RelayFrame{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[2]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -350,7 +563,7 @@ func (x *RelayFrame) String() string {
 func (*RelayFrame) ProtoMessage() {}
 
 func (x *RelayFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[2]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -363,7 +576,7 @@ func (x *RelayFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayFrame.ProtoReflect.Descriptor instead.
 func (*RelayFrame) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{2}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RelayFrame) GetPublication() *Publication {
@@ -394,21 +607,37 @@ func (x *RelayFrame) GetStream() uint64 {
 	return 0
 }
 
-// RelayReply has one field set, but for the answer to the first frame, which is empty.
+func (x *RelayFrame) GetRestarted() bool {
+	if x != nil {
+		return x.Restarted
+	}
+	return false
+}
+
+func (x *RelayFrame) GetFarewell() bool {
+	if x != nil {
+		return x.Farewell
+	}
+	return false
+}
+
+// RelayReply has one field set, but for the answer to the first frame, which may be empty.
 type RelayReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One more publication has been queued for its receivers.
 	Confirmed bool `protobuf:"varint,1,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
 	// Nobody here listens to this topic, so send no more until told.
-	Unwanted      uint64 `protobuf:"fixed64,2,opt,name=unwanted,proto3" json:"unwanted,omitempty"`
-	Wanted        uint64 `protobuf:"fixed64,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	Unwanted uint64 `protobuf:"fixed64,2,opt,name=unwanted,proto3" json:"unwanted,omitempty"`
+	Wanted   uint64 `protobuf:"fixed64,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// From level 2, in that answer: a connection whose id begins with this is on no other node.
+	Home          string `protobuf:"bytes,4,opt,name=home,proto3" json:"home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RelayReply) Reset() {
 	*x = RelayReply{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[3]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +649,7 @@ func (x *RelayReply) String() string {
 func (*RelayReply) ProtoMessage() {}
 
 func (x *RelayReply) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[3]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +662,7 @@ func (x *RelayReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayReply.ProtoReflect.Descriptor instead.
 func (*RelayReply) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{3}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RelayReply) GetConfirmed() bool {
@@ -457,6 +686,13 @@ func (x *RelayReply) GetWanted() uint64 {
 	return 0
 }
 
+func (x *RelayReply) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
 // PermitRequest asks the sender of a stream whether its publications may still be delivered.
 type PermitRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -467,7 +703,7 @@ type PermitRequest struct {
 
 func (x *PermitRequest) Reset() {
 	*x = PermitRequest{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +715,7 @@ func (x *PermitRequest) String() string {
 func (*PermitRequest) ProtoMessage() {}
 
 func (x *PermitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[4]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +728,7 @@ func (x *PermitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PermitRequest.ProtoReflect.Descriptor instead.
 func (*PermitRequest) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{4}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PermitRequest) GetStream() uint64 {
@@ -512,7 +748,7 @@ type Permit struct {
 
 func (x *Permit) Reset() {
 	*x = Permit{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +760,7 @@ func (x *Permit) String() string {
 func (*Permit) ProtoMessage() {}
 
 func (x *Permit) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[5]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +773,7 @@ func (x *Permit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permit.ProtoReflect.Descriptor instead.
 func (*Permit) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{5}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Permit) GetGranted() bool {
@@ -567,7 +803,7 @@ type ConnectionCommand struct {
 
 func (x *ConnectionCommand) Reset() {
 	*x = ConnectionCommand{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +815,7 @@ func (x *ConnectionCommand) String() string {
 func (*ConnectionCommand) ProtoMessage() {}
 
 func (x *ConnectionCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[6]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +828,7 @@ func (x *ConnectionCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectionCommand.ProtoReflect.Descriptor instead.
 func (*ConnectionCommand) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{6}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ConnectionCommand) GetAudience() *Audience {
@@ -662,7 +898,7 @@ type CommandOutcome struct {
 
 func (x *CommandOutcome) Reset() {
 	*x = CommandOutcome{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +910,7 @@ func (x *CommandOutcome) String() string {
 func (*CommandOutcome) ProtoMessage() {}
 
 func (x *CommandOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[7]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,7 +923,7 @@ func (x *CommandOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandOutcome.ProtoReflect.Descriptor instead.
 func (*CommandOutcome) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{7}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CommandOutcome) GetFound() bool {
@@ -714,7 +950,7 @@ type ListedConnection struct {
 
 func (x *ListedConnection) Reset() {
 	*x = ListedConnection{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +962,7 @@ func (x *ListedConnection) String() string {
 func (*ListedConnection) ProtoMessage() {}
 
 func (x *ListedConnection) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[8]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +975,7 @@ func (x *ListedConnection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListedConnection.ProtoReflect.Descriptor instead.
 func (*ListedConnection) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{8}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListedConnection) GetId() string {
@@ -769,7 +1005,7 @@ type Recovery struct {
 
 func (x *Recovery) Reset() {
 	*x = Recovery{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[9]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +1017,7 @@ func (x *Recovery) String() string {
 func (*Recovery) ProtoMessage() {}
 
 func (x *Recovery) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[9]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +1030,7 @@ func (x *Recovery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recovery.ProtoReflect.Descriptor instead.
 func (*Recovery) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{9}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Recovery) GetInstance() uint64 {
@@ -835,7 +1071,7 @@ type RecoveryAnswer struct {
 
 func (x *RecoveryAnswer) Reset() {
 	*x = RecoveryAnswer{}
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[10]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +1083,7 @@ func (x *RecoveryAnswer) String() string {
 func (*RecoveryAnswer) ProtoMessage() {}
 
 func (x *RecoveryAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_peer_v1_broker_proto_msgTypes[10]
+	mi := &file_perdure_peer_v1_broker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +1096,7 @@ func (x *RecoveryAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoveryAnswer.ProtoReflect.Descriptor instead.
 func (*RecoveryAnswer) Descriptor() ([]byte, []int) {
-	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{10}
+	return file_perdure_peer_v1_broker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RecoveryAnswer) GetSubprotocol() string {
@@ -884,7 +1120,7 @@ const file_perdure_peer_v1_broker_proto_rawDesc = "" +
 	"connection\x18\x05 \x01(\tR\n" +
 	"connection\x12\x1a\n" +
 	"\bexcluded\x18\x06 \x03(\tR\bexcluded\x12\x16\n" +
-	"\x06filter\x18\a \x01(\tR\x06filter\"\xd3\x02\n" +
+	"\x06filter\x18\a \x01(\tR\x06filter\"\xbf\x03\n" +
 	"\vPublication\x125\n" +
 	"\baudience\x18\x01 \x01(\v2\x19.perdure.peer.v1.AudienceR\baudience\x126\n" +
 	"\tdata_type\x18\x02 \x01(\x0e2\x19.perdure.peer.v1.DataTypeR\bdataType\x12\x12\n" +
@@ -892,24 +1128,43 @@ const file_perdure_peer_v1_broker_proto_rawDesc = "" +
 	"\tfrom_user\x18\x04 \x01(\tR\bfromUser\x12\x1f\n" +
 	"\vttl_seconds\x18\x05 \x01(\rR\n" +
 	"ttlSeconds\x12F\n" +
-	"\bmetadata\x18\x06 \x03(\v2*.perdure.peer.v1.Publication.MetadataEntryR\bmetadata\x1a;\n" +
+	"\bmetadata\x18\x06 \x03(\v2*.perdure.peer.v1.Publication.MetadataEntryR\bmetadata\x123\n" +
+	"\x06stream\x18\a \x01(\v2\x1b.perdure.peer.v1.StreamPartR\x06stream\x125\n" +
+	"\bprogress\x18\b \x01(\v2\x19.perdure.peer.v1.ProgressR\bprogress\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x01\n" +
+	"\n" +
+	"StreamPart\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x12\n" +
+	"\x04last\x18\x03 \x01(\bR\x04last\x122\n" +
+	"\x05error\x18\x04 \x01(\v2\x1c.perdure.peer.v1.StreamErrorR\x05error\"X\n" +
+	"\vStreamError\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1b\n" +
+	"\tuser_code\x18\x03 \x01(\tR\buserCode\"b\n" +
+	"\bProgress\x12\x19\n" +
+	"\btask_hub\x18\x01 \x01(\x04R\ataskHub\x12#\n" +
+	"\rupdated_nanos\x18\x02 \x01(\x03R\fupdatedNanos\x12\x16\n" +
+	"\x06digest\x18\x03 \x01(\x06R\x06digest\"\xaa\x02\n" +
 	"\n" +
 	"RelayFrame\x12>\n" +
 	"\vpublication\x18\x01 \x01(\v2\x1c.perdure.peer.v1.PublicationR\vpublication\x129\n" +
 	"\x04gaps\x18\x02 \x03(\v2%.perdure.peer.v1.RelayFrame.GapsEntryR\x04gaps\x12\x16\n" +
 	"\x06heeded\x18\x03 \x01(\bR\x06heeded\x12\x16\n" +
-	"\x06stream\x18\x04 \x01(\x06R\x06stream\x1a7\n" +
+	"\x06stream\x18\x04 \x01(\x06R\x06stream\x12\x1c\n" +
+	"\trestarted\x18\x05 \x01(\bR\trestarted\x12\x1a\n" +
+	"\bfarewell\x18\x06 \x01(\bR\bfarewell\x1a7\n" +
 	"\tGapsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"^\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"r\n" +
 	"\n" +
 	"RelayReply\x12\x1c\n" +
 	"\tconfirmed\x18\x01 \x01(\bR\tconfirmed\x12\x1a\n" +
 	"\bunwanted\x18\x02 \x01(\x06R\bunwanted\x12\x16\n" +
-	"\x06wanted\x18\x03 \x01(\x06R\x06wanted\"'\n" +
+	"\x06wanted\x18\x03 \x01(\x06R\x06wanted\x12\x12\n" +
+	"\x04home\x18\x04 \x01(\tR\x04home\"'\n" +
 	"\rPermitRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x06R\x06stream\"\"\n" +
 	"\x06Permit\x12\x18\n" +
@@ -974,38 +1229,44 @@ func file_perdure_peer_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_peer_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_perdure_peer_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_perdure_peer_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_perdure_peer_v1_broker_proto_goTypes = []any{
 	(DataType)(0),             // 0: perdure.peer.v1.DataType
 	(Verb)(0),                 // 1: perdure.peer.v1.Verb
 	(*Audience)(nil),          // 2: perdure.peer.v1.Audience
 	(*Publication)(nil),       // 3: perdure.peer.v1.Publication
-	(*RelayFrame)(nil),        // 4: perdure.peer.v1.RelayFrame
-	(*RelayReply)(nil),        // 5: perdure.peer.v1.RelayReply
-	(*PermitRequest)(nil),     // 6: perdure.peer.v1.PermitRequest
-	(*Permit)(nil),            // 7: perdure.peer.v1.Permit
-	(*ConnectionCommand)(nil), // 8: perdure.peer.v1.ConnectionCommand
-	(*CommandOutcome)(nil),    // 9: perdure.peer.v1.CommandOutcome
-	(*ListedConnection)(nil),  // 10: perdure.peer.v1.ListedConnection
-	(*Recovery)(nil),          // 11: perdure.peer.v1.Recovery
-	(*RecoveryAnswer)(nil),    // 12: perdure.peer.v1.RecoveryAnswer
-	nil,                       // 13: perdure.peer.v1.Publication.MetadataEntry
-	nil,                       // 14: perdure.peer.v1.RelayFrame.GapsEntry
+	(*StreamPart)(nil),        // 4: perdure.peer.v1.StreamPart
+	(*StreamError)(nil),       // 5: perdure.peer.v1.StreamError
+	(*Progress)(nil),          // 6: perdure.peer.v1.Progress
+	(*RelayFrame)(nil),        // 7: perdure.peer.v1.RelayFrame
+	(*RelayReply)(nil),        // 8: perdure.peer.v1.RelayReply
+	(*PermitRequest)(nil),     // 9: perdure.peer.v1.PermitRequest
+	(*Permit)(nil),            // 10: perdure.peer.v1.Permit
+	(*ConnectionCommand)(nil), // 11: perdure.peer.v1.ConnectionCommand
+	(*CommandOutcome)(nil),    // 12: perdure.peer.v1.CommandOutcome
+	(*ListedConnection)(nil),  // 13: perdure.peer.v1.ListedConnection
+	(*Recovery)(nil),          // 14: perdure.peer.v1.Recovery
+	(*RecoveryAnswer)(nil),    // 15: perdure.peer.v1.RecoveryAnswer
+	nil,                       // 16: perdure.peer.v1.Publication.MetadataEntry
+	nil,                       // 17: perdure.peer.v1.RelayFrame.GapsEntry
 }
 var file_perdure_peer_v1_broker_proto_depIdxs = []int32{
 	2,  // 0: perdure.peer.v1.Publication.audience:type_name -> perdure.peer.v1.Audience
 	0,  // 1: perdure.peer.v1.Publication.data_type:type_name -> perdure.peer.v1.DataType
-	13, // 2: perdure.peer.v1.Publication.metadata:type_name -> perdure.peer.v1.Publication.MetadataEntry
-	3,  // 3: perdure.peer.v1.RelayFrame.publication:type_name -> perdure.peer.v1.Publication
-	14, // 4: perdure.peer.v1.RelayFrame.gaps:type_name -> perdure.peer.v1.RelayFrame.GapsEntry
-	2,  // 5: perdure.peer.v1.ConnectionCommand.audience:type_name -> perdure.peer.v1.Audience
-	1,  // 6: perdure.peer.v1.ConnectionCommand.verb:type_name -> perdure.peer.v1.Verb
-	10, // 7: perdure.peer.v1.CommandOutcome.connections:type_name -> perdure.peer.v1.ListedConnection
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	16, // 2: perdure.peer.v1.Publication.metadata:type_name -> perdure.peer.v1.Publication.MetadataEntry
+	4,  // 3: perdure.peer.v1.Publication.stream:type_name -> perdure.peer.v1.StreamPart
+	6,  // 4: perdure.peer.v1.Publication.progress:type_name -> perdure.peer.v1.Progress
+	5,  // 5: perdure.peer.v1.StreamPart.error:type_name -> perdure.peer.v1.StreamError
+	3,  // 6: perdure.peer.v1.RelayFrame.publication:type_name -> perdure.peer.v1.Publication
+	17, // 7: perdure.peer.v1.RelayFrame.gaps:type_name -> perdure.peer.v1.RelayFrame.GapsEntry
+	2,  // 8: perdure.peer.v1.ConnectionCommand.audience:type_name -> perdure.peer.v1.Audience
+	1,  // 9: perdure.peer.v1.ConnectionCommand.verb:type_name -> perdure.peer.v1.Verb
+	13, // 10: perdure.peer.v1.CommandOutcome.connections:type_name -> perdure.peer.v1.ListedConnection
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_broker_proto_init() }
@@ -1019,7 +1280,7 @@ func file_perdure_peer_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_broker_proto_rawDesc), len(file_perdure_peer_v1_broker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

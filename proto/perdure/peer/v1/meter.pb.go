@@ -342,6 +342,147 @@ func (x *Occupancy) GetConnections() map[uint64]uint32 {
 	return nil
 }
 
+// RosterRequest changes a session's entries, and shows that its node is alive. It is safe to repeat. From level 2.
+type RosterRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Session  uint64                 `protobuf:"fixed64,1,opt,name=session,proto3" json:"session,omitempty"`
+	Sequence uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The session may not exist yet.
+	First   bool              `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	Added   []*v1.RosterEntry `protobuf:"bytes,4,rep,name=added,proto3" json:"added,omitempty"`
+	Removed []string          `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"`
+	// Connections that were handed over, and the sessions that had them.
+	Moved         map[string]uint64 `protobuf:"bytes,6,rep,name=moved,proto3" json:"moved,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RosterRequest) Reset() {
+	*x = RosterRequest{}
+	mi := &file_perdure_peer_v1_meter_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RosterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RosterRequest) ProtoMessage() {}
+
+func (x *RosterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_meter_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RosterRequest.ProtoReflect.Descriptor instead.
+func (*RosterRequest) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_meter_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RosterRequest) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *RosterRequest) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *RosterRequest) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
+func (x *RosterRequest) GetAdded() []*v1.RosterEntry {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *RosterRequest) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *RosterRequest) GetMoved() map[string]uint64 {
+	if x != nil {
+		return x.Moved
+	}
+	return nil
+}
+
+type RosterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session has expired, and nothing was changed.
+	Expired bool `protobuf:"varint,1,opt,name=expired,proto3" json:"expired,omitempty"`
+	// The moved connections whose old sessions had expired.
+	Lost          []string `protobuf:"bytes,2,rep,name=lost,proto3" json:"lost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RosterResponse) Reset() {
+	*x = RosterResponse{}
+	mi := &file_perdure_peer_v1_meter_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RosterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RosterResponse) ProtoMessage() {}
+
+func (x *RosterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_peer_v1_meter_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RosterResponse.ProtoReflect.Descriptor instead.
+func (*RosterResponse) Descriptor() ([]byte, []int) {
+	return file_perdure_peer_v1_meter_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RosterResponse) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
+}
+
+func (x *RosterResponse) GetLost() []string {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
 var File_perdure_peer_v1_meter_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_meter_proto_rawDesc = "" +
@@ -375,7 +516,21 @@ const file_perdure_peer_v1_meter_proto_rawDesc = "" +
 	"\vconnections\x18\x01 \x03(\v2+.perdure.peer.v1.Occupancy.ConnectionsEntryR\vconnections\x1a>\n" +
 	"\x10ConnectionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01B=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xa5\x02\n" +
+	"\rRosterRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x06R\asession\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
+	"\x05first\x18\x03 \x01(\bR\x05first\x123\n" +
+	"\x05added\x18\x04 \x03(\v2\x1d.perdure.store.v1.RosterEntryR\x05added\x12\x18\n" +
+	"\aremoved\x18\x05 \x03(\tR\aremoved\x12?\n" +
+	"\x05moved\x18\x06 \x03(\v2).perdure.peer.v1.RosterRequest.MovedEntryR\x05moved\x1a8\n" +
+	"\n" +
+	"MovedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x06R\x05value:\x028\x01\">\n" +
+	"\x0eRosterResponse\x12\x18\n" +
+	"\aexpired\x18\x01 \x01(\bR\aexpired\x12\x12\n" +
+	"\x04lost\x18\x02 \x03(\tR\x04lostB=Z;github.com/perdure-dev/perdure/proto/perdure/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_perdure_peer_v1_meter_proto_rawDescOnce sync.Once
@@ -389,7 +544,7 @@ func file_perdure_peer_v1_meter_proto_rawDescGZIP() []byte {
 	return file_perdure_peer_v1_meter_proto_rawDescData
 }
 
-var file_perdure_peer_v1_meter_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_perdure_peer_v1_meter_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_perdure_peer_v1_meter_proto_goTypes = []any{
 	(*StatementRequest)(nil), // 0: perdure.peer.v1.StatementRequest
 	(*OutsideUsage)(nil),     // 1: perdure.peer.v1.OutsideUsage
@@ -397,23 +552,29 @@ var file_perdure_peer_v1_meter_proto_goTypes = []any{
 	(*SlotClaim)(nil),        // 3: perdure.peer.v1.SlotClaim
 	(*SlotGrant)(nil),        // 4: perdure.peer.v1.SlotGrant
 	(*Occupancy)(nil),        // 5: perdure.peer.v1.Occupancy
-	nil,                      // 6: perdure.peer.v1.SlotClaim.WantedEntry
-	nil,                      // 7: perdure.peer.v1.SlotGrant.GrantedEntry
-	nil,                      // 8: perdure.peer.v1.Occupancy.ConnectionsEntry
-	(*v1.Tally)(nil),         // 9: perdure.store.v1.Tally
-	(*v1.Slots)(nil),         // 10: perdure.store.v1.Slots
+	(*RosterRequest)(nil),    // 6: perdure.peer.v1.RosterRequest
+	(*RosterResponse)(nil),   // 7: perdure.peer.v1.RosterResponse
+	nil,                      // 8: perdure.peer.v1.SlotClaim.WantedEntry
+	nil,                      // 9: perdure.peer.v1.SlotGrant.GrantedEntry
+	nil,                      // 10: perdure.peer.v1.Occupancy.ConnectionsEntry
+	nil,                      // 11: perdure.peer.v1.RosterRequest.MovedEntry
+	(*v1.Tally)(nil),         // 12: perdure.store.v1.Tally
+	(*v1.Slots)(nil),         // 13: perdure.store.v1.Slots
+	(*v1.RosterEntry)(nil),   // 14: perdure.store.v1.RosterEntry
 }
 var file_perdure_peer_v1_meter_proto_depIdxs = []int32{
-	9,  // 0: perdure.peer.v1.OutsideUsage.records:type_name -> perdure.store.v1.Tally
-	10, // 1: perdure.peer.v1.SlotClaim.slots:type_name -> perdure.store.v1.Slots
-	6,  // 2: perdure.peer.v1.SlotClaim.wanted:type_name -> perdure.peer.v1.SlotClaim.WantedEntry
-	7,  // 3: perdure.peer.v1.SlotGrant.granted:type_name -> perdure.peer.v1.SlotGrant.GrantedEntry
-	8,  // 4: perdure.peer.v1.Occupancy.connections:type_name -> perdure.peer.v1.Occupancy.ConnectionsEntry
-	5,  // [5:5] is the sub-list for method output_type
-	5,  // [5:5] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	12, // 0: perdure.peer.v1.OutsideUsage.records:type_name -> perdure.store.v1.Tally
+	13, // 1: perdure.peer.v1.SlotClaim.slots:type_name -> perdure.store.v1.Slots
+	8,  // 2: perdure.peer.v1.SlotClaim.wanted:type_name -> perdure.peer.v1.SlotClaim.WantedEntry
+	9,  // 3: perdure.peer.v1.SlotGrant.granted:type_name -> perdure.peer.v1.SlotGrant.GrantedEntry
+	10, // 4: perdure.peer.v1.Occupancy.connections:type_name -> perdure.peer.v1.Occupancy.ConnectionsEntry
+	14, // 5: perdure.peer.v1.RosterRequest.added:type_name -> perdure.store.v1.RosterEntry
+	11, // 6: perdure.peer.v1.RosterRequest.moved:type_name -> perdure.peer.v1.RosterRequest.MovedEntry
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_perdure_peer_v1_meter_proto_init() }
@@ -427,7 +588,7 @@ func file_perdure_peer_v1_meter_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_peer_v1_meter_proto_rawDesc), len(file_perdure_peer_v1_meter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

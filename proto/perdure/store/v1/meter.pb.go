@@ -419,6 +419,171 @@ func (x *Slots) GetHeld() map[uint64]uint32 {
 	return nil
 }
 
+// RosterSession stands for a node's claim to some connections, for as long as it is heard from. From level 2.
+type RosterSession struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A restored backup is another cluster.
+	Cluster string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// That of the last request that changed anything.
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Its connections are being announced as ended.
+	Expired       bool `protobuf:"varint,3,opt,name=expired,proto3" json:"expired,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RosterSession) Reset() {
+	*x = RosterSession{}
+	mi := &file_perdure_store_v1_meter_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RosterSession) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RosterSession) ProtoMessage() {}
+
+func (x *RosterSession) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_store_v1_meter_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RosterSession.ProtoReflect.Descriptor instead.
+func (*RosterSession) Descriptor() ([]byte, []int) {
+	return file_perdure_store_v1_meter_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RosterSession) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *RosterSession) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *RosterSession) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
+}
+
+// RosterEntry is what it takes to send a connection's disconnected event. From level 2.
+type RosterEntry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Instance      uint64                 `protobuf:"varint,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	Replica       uint64                 `protobuf:"varint,3,opt,name=replica,proto3" json:"replica,omitempty"`
+	Hub           string                 `protobuf:"bytes,4,opt,name=hub,proto3" json:"hub,omitempty"`
+	User          string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	Subprotocol   string                 `protobuf:"bytes,6,opt,name=subprotocol,proto3" json:"subprotocol,omitempty"`
+	NodeAddress   string                 `protobuf:"bytes,7,opt,name=node_address,json=nodeAddress,proto3" json:"node_address,omitempty"`
+	State         []byte                 `protobuf:"bytes,8,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RosterEntry) Reset() {
+	*x = RosterEntry{}
+	mi := &file_perdure_store_v1_meter_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RosterEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RosterEntry) ProtoMessage() {}
+
+func (x *RosterEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_store_v1_meter_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RosterEntry.ProtoReflect.Descriptor instead.
+func (*RosterEntry) Descriptor() ([]byte, []int) {
+	return file_perdure_store_v1_meter_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RosterEntry) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RosterEntry) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *RosterEntry) GetReplica() uint64 {
+	if x != nil {
+		return x.Replica
+	}
+	return 0
+}
+
+func (x *RosterEntry) GetHub() string {
+	if x != nil {
+		return x.Hub
+	}
+	return ""
+}
+
+func (x *RosterEntry) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *RosterEntry) GetSubprotocol() string {
+	if x != nil {
+		return x.Subprotocol
+	}
+	return ""
+}
+
+func (x *RosterEntry) GetNodeAddress() string {
+	if x != nil {
+		return x.NodeAddress
+	}
+	return ""
+}
+
+func (x *RosterEntry) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
 var File_perdure_store_v1_meter_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_meter_proto_rawDesc = "" +
@@ -450,7 +615,20 @@ const file_perdure_store_v1_meter_proto_rawDesc = "" +
 	"\x04held\x18\x03 \x03(\v2!.perdure.store.v1.Slots.HeldEntryR\x04held\x1a7\n" +
 	"\tHeldEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01*\xf6\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"_\n" +
+	"\rRosterSession\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
+	"\aexpired\x18\x03 \x01(\bR\aexpired\"\xd4\x01\n" +
+	"\vRosterEntry\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\x04R\binstance\x12\x18\n" +
+	"\areplica\x18\x03 \x01(\x04R\areplica\x12\x10\n" +
+	"\x03hub\x18\x04 \x01(\tR\x03hub\x12\x12\n" +
+	"\x04user\x18\x05 \x01(\tR\x04user\x12 \n" +
+	"\vsubprotocol\x18\x06 \x01(\tR\vsubprotocol\x12!\n" +
+	"\fnode_address\x18\a \x01(\tR\vnodeAddress\x12\x14\n" +
+	"\x05state\x18\b \x01(\fR\x05state*\xf6\x01\n" +
 	"\aMeasure\x12\x17\n" +
 	"\x13MEASURE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16MEASURE_OUTBOUND_BYTES\x10\x01\x12\x19\n" +
@@ -475,23 +653,25 @@ func file_perdure_store_v1_meter_proto_rawDescGZIP() []byte {
 }
 
 var file_perdure_store_v1_meter_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_perdure_store_v1_meter_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_perdure_store_v1_meter_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_perdure_store_v1_meter_proto_goTypes = []any{
-	(Measure)(0),        // 0: perdure.store.v1.Measure
-	(*Tally)(nil),       // 1: perdure.store.v1.Tally
-	(*Tallies)(nil),     // 2: perdure.store.v1.Tallies
-	(*Allocation)(nil),  // 3: perdure.store.v1.Allocation
-	(*Statement)(nil),   // 4: perdure.store.v1.Statement
-	(*Slots)(nil),       // 5: perdure.store.v1.Slots
-	nil,                 // 6: perdure.store.v1.Slots.HeldEntry
-	(*v1.Capacity)(nil), // 7: perdure.pubsub.v1.Capacity
+	(Measure)(0),          // 0: perdure.store.v1.Measure
+	(*Tally)(nil),         // 1: perdure.store.v1.Tally
+	(*Tallies)(nil),       // 2: perdure.store.v1.Tallies
+	(*Allocation)(nil),    // 3: perdure.store.v1.Allocation
+	(*Statement)(nil),     // 4: perdure.store.v1.Statement
+	(*Slots)(nil),         // 5: perdure.store.v1.Slots
+	(*RosterSession)(nil), // 6: perdure.store.v1.RosterSession
+	(*RosterEntry)(nil),   // 7: perdure.store.v1.RosterEntry
+	nil,                   // 8: perdure.store.v1.Slots.HeldEntry
+	(*v1.Capacity)(nil),   // 9: perdure.pubsub.v1.Capacity
 }
 var file_perdure_store_v1_meter_proto_depIdxs = []int32{
 	1, // 0: perdure.store.v1.Tallies.tallies:type_name -> perdure.store.v1.Tally
-	7, // 1: perdure.store.v1.Allocation.capacity:type_name -> perdure.pubsub.v1.Capacity
+	9, // 1: perdure.store.v1.Allocation.capacity:type_name -> perdure.pubsub.v1.Capacity
 	3, // 2: perdure.store.v1.Statement.allocations:type_name -> perdure.store.v1.Allocation
 	1, // 3: perdure.store.v1.Statement.tallies:type_name -> perdure.store.v1.Tally
-	6, // 4: perdure.store.v1.Slots.held:type_name -> perdure.store.v1.Slots.HeldEntry
+	8, // 4: perdure.store.v1.Slots.held:type_name -> perdure.store.v1.Slots.HeldEntry
 	5, // [5:5] is the sub-list for method output_type
 	5, // [5:5] is the sub-list for method input_type
 	5, // [5:5] is the sub-list for extension type_name
@@ -510,7 +690,7 @@ func file_perdure_store_v1_meter_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_store_v1_meter_proto_rawDesc), len(file_perdure_store_v1_meter_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -33,8 +33,13 @@ type Upstream struct {
 	//	*Upstream_LeaveGroup
 	//	*Upstream_SequenceAck
 	//	*Upstream_Ping
+	//	*Upstream_Invoke
+	//	*Upstream_CancelInvocation
 	//	*Upstream_StreamData
 	//	*Upstream_StreamEnd
+	//	*Upstream_SetGroupState
+	//	*Upstream_SubscribeGroupState
+	//	*Upstream_UnsubscribeGroupState
 	Kind          isUpstream_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -131,7 +136,25 @@ func (x *Upstream) GetPing() *Blank {
 	return nil
 }
 
-func (x *Upstream) GetStreamData() *StreamPart {
+func (x *Upstream) GetInvoke() *Invoke {
+	if x != nil {
+		if x, ok := x.Kind.(*Upstream_Invoke); ok {
+			return x.Invoke
+		}
+	}
+	return nil
+}
+
+func (x *Upstream) GetCancelInvocation() *CancelInvocation {
+	if x != nil {
+		if x, ok := x.Kind.(*Upstream_CancelInvocation); ok {
+			return x.CancelInvocation
+		}
+	}
+	return nil
+}
+
+func (x *Upstream) GetStreamData() *StreamData {
 	if x != nil {
 		if x, ok := x.Kind.(*Upstream_StreamData); ok {
 			return x.StreamData
@@ -140,10 +163,37 @@ func (x *Upstream) GetStreamData() *StreamPart {
 	return nil
 }
 
-func (x *Upstream) GetStreamEnd() *StreamPart {
+func (x *Upstream) GetStreamEnd() *StreamEnd {
 	if x != nil {
 		if x, ok := x.Kind.(*Upstream_StreamEnd); ok {
 			return x.StreamEnd
+		}
+	}
+	return nil
+}
+
+func (x *Upstream) GetSetGroupState() *Membership {
+	if x != nil {
+		if x, ok := x.Kind.(*Upstream_SetGroupState); ok {
+			return x.SetGroupState
+		}
+	}
+	return nil
+}
+
+func (x *Upstream) GetSubscribeGroupState() *Membership {
+	if x != nil {
+		if x, ok := x.Kind.(*Upstream_SubscribeGroupState); ok {
+			return x.SubscribeGroupState
+		}
+	}
+	return nil
+}
+
+func (x *Upstream) GetUnsubscribeGroupState() *Membership {
+	if x != nil {
+		if x, ok := x.Kind.(*Upstream_UnsubscribeGroupState); ok {
+			return x.UnsubscribeGroupState
 		}
 	}
 	return nil
@@ -177,12 +227,33 @@ type Upstream_Ping struct {
 	Ping *Blank `protobuf:"bytes,9,opt,name=ping,proto3,oneof"`
 }
 
+type Upstream_Invoke struct {
+	Invoke *Invoke `protobuf:"bytes,10,opt,name=invoke,proto3,oneof"`
+}
+
+type Upstream_CancelInvocation struct {
+	CancelInvocation *CancelInvocation `protobuf:"bytes,11,opt,name=cancel_invocation,json=cancelInvocation,proto3,oneof"`
+}
+
 type Upstream_StreamData struct {
-	StreamData *StreamPart `protobuf:"bytes,13,opt,name=stream_data,json=streamData,proto3,oneof"`
+	StreamData *StreamData `protobuf:"bytes,13,opt,name=stream_data,json=streamData,proto3,oneof"`
 }
 
 type Upstream_StreamEnd struct {
-	StreamEnd *StreamPart `protobuf:"bytes,14,opt,name=stream_end,json=streamEnd,proto3,oneof"`
+	StreamEnd *StreamEnd `protobuf:"bytes,14,opt,name=stream_end,json=streamEnd,proto3,oneof"`
+}
+
+type Upstream_SetGroupState struct {
+	// These are read only as far as it takes to refuse them.
+	SetGroupState *Membership `protobuf:"bytes,15,opt,name=set_group_state,json=setGroupState,proto3,oneof"`
+}
+
+type Upstream_SubscribeGroupState struct {
+	SubscribeGroupState *Membership `protobuf:"bytes,16,opt,name=subscribe_group_state,json=subscribeGroupState,proto3,oneof"`
+}
+
+type Upstream_UnsubscribeGroupState struct {
+	UnsubscribeGroupState *Membership `protobuf:"bytes,17,opt,name=unsubscribe_group_state,json=unsubscribeGroupState,proto3,oneof"`
 }
 
 func (*Upstream_SendToGroup) isUpstream_Kind() {}
@@ -197,9 +268,19 @@ func (*Upstream_SequenceAck) isUpstream_Kind() {}
 
 func (*Upstream_Ping) isUpstream_Kind() {}
 
+func (*Upstream_Invoke) isUpstream_Kind() {}
+
+func (*Upstream_CancelInvocation) isUpstream_Kind() {}
+
 func (*Upstream_StreamData) isUpstream_Kind() {}
 
 func (*Upstream_StreamEnd) isUpstream_Kind() {}
+
+func (*Upstream_SetGroupState) isUpstream_Kind() {}
+
+func (*Upstream_SubscribeGroupState) isUpstream_Kind() {}
+
+func (*Upstream_UnsubscribeGroupState) isUpstream_Kind() {}
 
 type SendToGroup struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -209,7 +290,7 @@ type SendToGroup struct {
 	NoEcho        bool                   `protobuf:"varint,4,opt,name=no_echo,json=noEcho,proto3" json:"no_echo,omitempty"`
 	TtlSeconds    uint32                 `protobuf:"varint,5,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
 	Metadata      map[string]string      `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Stream        *StreamPart            `protobuf:"bytes,7,opt,name=stream,proto3" json:"stream,omitempty"`
+	Stream        *StreamStart           `protobuf:"bytes,7,opt,name=stream,proto3" json:"stream,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -286,7 +367,7 @@ func (x *SendToGroup) GetMetadata() map[string]string {
 	return nil
 }
 
-func (x *SendToGroup) GetStream() *StreamPart {
+func (x *SendToGroup) GetStream() *StreamStart {
 	if x != nil {
 		return x.Stream
 	}
@@ -493,28 +574,30 @@ func (*Blank) Descriptor() ([]byte, []int) {
 	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{5}
 }
 
-// StreamPart is as much of a stream's frames as it takes to refuse them.
-type StreamPart struct {
+type Invoke struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	StreamId      string                 `protobuf:"bytes,1,opt,name=stream_id,json=streamId,proto3" json:"stream_id,omitempty"`
+	Event         string                 `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
+	InvocationId  string                 `protobuf:"bytes,2,opt,name=invocation_id,json=invocationId,proto3" json:"invocation_id,omitempty"`
+	Data          *Data                  `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	Metadata      map[string]string      `protobuf:"bytes,4,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *StreamPart) Reset() {
-	*x = StreamPart{}
+func (x *Invoke) Reset() {
+	*x = Invoke{}
 	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *StreamPart) String() string {
+func (x *Invoke) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*StreamPart) ProtoMessage() {}
+func (*Invoke) ProtoMessage() {}
 
-func (x *StreamPart) ProtoReflect() protoreflect.Message {
+func (x *Invoke) ProtoReflect() protoreflect.Message {
 	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -526,16 +609,245 @@ func (x *StreamPart) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use StreamPart.ProtoReflect.Descriptor instead.
-func (*StreamPart) Descriptor() ([]byte, []int) {
+// Deprecated: Use Invoke.ProtoReflect.Descriptor instead.
+func (*Invoke) Descriptor() ([]byte, []int) {
 	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *StreamPart) GetStreamId() string {
+func (x *Invoke) GetEvent() string {
+	if x != nil {
+		return x.Event
+	}
+	return ""
+}
+
+func (x *Invoke) GetInvocationId() string {
+	if x != nil {
+		return x.InvocationId
+	}
+	return ""
+}
+
+func (x *Invoke) GetData() *Data {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Invoke) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+type CancelInvocation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	InvocationId  string                 `protobuf:"bytes,1,opt,name=invocation_id,json=invocationId,proto3" json:"invocation_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelInvocation) Reset() {
+	*x = CancelInvocation{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelInvocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelInvocation) ProtoMessage() {}
+
+func (x *CancelInvocation) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelInvocation.ProtoReflect.Descriptor instead.
+func (*CancelInvocation) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CancelInvocation) GetInvocationId() string {
+	if x != nil {
+		return x.InvocationId
+	}
+	return ""
+}
+
+type StreamStart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	StreamId      string                 `protobuf:"bytes,1,opt,name=stream_id,json=streamId,proto3" json:"stream_id,omitempty"`
+	IdleTimeoutMs *uint32                `protobuf:"varint,2,opt,name=idle_timeout_ms,json=idleTimeoutMs,proto3,oneof" json:"idle_timeout_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamStart) Reset() {
+	*x = StreamStart{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamStart) ProtoMessage() {}
+
+func (x *StreamStart) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamStart.ProtoReflect.Descriptor instead.
+func (*StreamStart) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *StreamStart) GetStreamId() string {
 	if x != nil {
 		return x.StreamId
 	}
 	return ""
+}
+
+func (x *StreamStart) GetIdleTimeoutMs() uint32 {
+	if x != nil && x.IdleTimeoutMs != nil {
+		return *x.IdleTimeoutMs
+	}
+	return 0
+}
+
+type StreamData struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	StreamId         string                 `protobuf:"bytes,1,opt,name=stream_id,json=streamId,proto3" json:"stream_id,omitempty"`
+	StreamSequenceId *uint64                `protobuf:"varint,2,opt,name=stream_sequence_id,json=streamSequenceId,proto3,oneof" json:"stream_sequence_id,omitempty"`
+	Data             *Data                  `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *StreamData) Reset() {
+	*x = StreamData{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamData) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamData) ProtoMessage() {}
+
+func (x *StreamData) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamData.ProtoReflect.Descriptor instead.
+func (*StreamData) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *StreamData) GetStreamId() string {
+	if x != nil {
+		return x.StreamId
+	}
+	return ""
+}
+
+func (x *StreamData) GetStreamSequenceId() uint64 {
+	if x != nil && x.StreamSequenceId != nil {
+		return *x.StreamSequenceId
+	}
+	return 0
+}
+
+func (x *StreamData) GetData() *Data {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type StreamEnd struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	StreamId      string                 `protobuf:"bytes,1,opt,name=stream_id,json=streamId,proto3" json:"stream_id,omitempty"`
+	Error         *StreamEnd_Error       `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamEnd) Reset() {
+	*x = StreamEnd{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamEnd) ProtoMessage() {}
+
+func (x *StreamEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamEnd.ProtoReflect.Descriptor instead.
+func (*StreamEnd) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *StreamEnd) GetStreamId() string {
+	if x != nil {
+		return x.StreamId
+	}
+	return ""
+}
+
+func (x *StreamEnd) GetError() *StreamEnd_Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
 }
 
 type Data struct {
@@ -553,7 +865,7 @@ type Data struct {
 
 func (x *Data) Reset() {
 	*x = Data{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[7]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +877,7 @@ func (x *Data) String() string {
 func (*Data) ProtoMessage() {}
 
 func (x *Data) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[7]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +890,7 @@ func (x *Data) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Data.ProtoReflect.Descriptor instead.
 func (*Data) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{7}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Data) GetKind() isData_Kind {
@@ -661,6 +973,9 @@ type Downstream struct {
 	//	*Downstream_Delivery
 	//	*Downstream_System
 	//	*Downstream_Pong
+	//	*Downstream_InvokeResponse
+	//	*Downstream_StreamAck
+	//	*Downstream_StreamNack
 	//	*Downstream_StreamClosed
 	Kind          isDownstream_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -669,7 +984,7 @@ type Downstream struct {
 
 func (x *Downstream) Reset() {
 	*x = Downstream{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[8]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +996,7 @@ func (x *Downstream) String() string {
 func (*Downstream) ProtoMessage() {}
 
 func (x *Downstream) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[8]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +1009,7 @@ func (x *Downstream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Downstream.ProtoReflect.Descriptor instead.
 func (*Downstream) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{8}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Downstream) GetKind() isDownstream_Kind {
@@ -740,6 +1055,33 @@ func (x *Downstream) GetPong() *Blank {
 	return nil
 }
 
+func (x *Downstream) GetInvokeResponse() *InvokeResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*Downstream_InvokeResponse); ok {
+			return x.InvokeResponse
+		}
+	}
+	return nil
+}
+
+func (x *Downstream) GetStreamAck() *StreamAck {
+	if x != nil {
+		if x, ok := x.Kind.(*Downstream_StreamAck); ok {
+			return x.StreamAck
+		}
+	}
+	return nil
+}
+
+func (x *Downstream) GetStreamNack() *StreamNack {
+	if x != nil {
+		if x, ok := x.Kind.(*Downstream_StreamNack); ok {
+			return x.StreamNack
+		}
+	}
+	return nil
+}
+
 func (x *Downstream) GetStreamClosed() *StreamClosed {
 	if x != nil {
 		if x, ok := x.Kind.(*Downstream_StreamClosed); ok {
@@ -769,6 +1111,18 @@ type Downstream_Pong struct {
 	Pong *Blank `protobuf:"bytes,4,opt,name=pong,proto3,oneof"`
 }
 
+type Downstream_InvokeResponse struct {
+	InvokeResponse *InvokeResponse `protobuf:"bytes,5,opt,name=invoke_response,json=invokeResponse,proto3,oneof"`
+}
+
+type Downstream_StreamAck struct {
+	StreamAck *StreamAck `protobuf:"bytes,6,opt,name=stream_ack,json=streamAck,proto3,oneof"`
+}
+
+type Downstream_StreamNack struct {
+	StreamNack *StreamNack `protobuf:"bytes,7,opt,name=stream_nack,json=streamNack,proto3,oneof"`
+}
+
 type Downstream_StreamClosed struct {
 	StreamClosed *StreamClosed `protobuf:"bytes,8,opt,name=stream_closed,json=streamClosed,proto3,oneof"`
 }
@@ -780,6 +1134,12 @@ func (*Downstream_Delivery) isDownstream_Kind() {}
 func (*Downstream_System) isDownstream_Kind() {}
 
 func (*Downstream_Pong) isDownstream_Kind() {}
+
+func (*Downstream_InvokeResponse) isDownstream_Kind() {}
+
+func (*Downstream_StreamAck) isDownstream_Kind() {}
+
+func (*Downstream_StreamNack) isDownstream_Kind() {}
 
 func (*Downstream_StreamClosed) isDownstream_Kind() {}
 
@@ -794,7 +1154,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[9]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +1166,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[9]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +1179,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{9}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ack) GetAckId() uint64 {
@@ -853,7 +1213,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[10]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +1225,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[10]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +1238,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{10}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Failure) GetName() string {
@@ -902,13 +1262,14 @@ type Delivery struct {
 	Data          *Data                  `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
 	SequenceId    *uint64                `protobuf:"varint,4,opt,name=sequence_id,json=sequenceId,proto3,oneof" json:"sequence_id,omitempty"`
 	Metadata      map[string]string      `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Stream        *StreamInfo            `protobuf:"bytes,6,opt,name=stream,proto3" json:"stream,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[11]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1281,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[11]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1294,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{11}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Delivery) GetFrom() string {
@@ -971,6 +1332,81 @@ func (x *Delivery) GetMetadata() map[string]string {
 	return nil
 }
 
+func (x *Delivery) GetStream() *StreamInfo {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+type StreamInfo struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	StreamId         string                 `protobuf:"bytes,1,opt,name=stream_id,json=streamId,proto3" json:"stream_id,omitempty"`
+	StreamSequenceId uint64                 `protobuf:"varint,2,opt,name=stream_sequence_id,json=streamSequenceId,proto3" json:"stream_sequence_id,omitempty"`
+	EndOfStream      bool                   `protobuf:"varint,3,opt,name=end_of_stream,json=endOfStream,proto3" json:"end_of_stream,omitempty"`
+	Error            *StreamInfo_Error      `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *StreamInfo) Reset() {
+	*x = StreamInfo{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamInfo) ProtoMessage() {}
+
+func (x *StreamInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamInfo.ProtoReflect.Descriptor instead.
+func (*StreamInfo) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *StreamInfo) GetStreamId() string {
+	if x != nil {
+		return x.StreamId
+	}
+	return ""
+}
+
+func (x *StreamInfo) GetStreamSequenceId() uint64 {
+	if x != nil {
+		return x.StreamSequenceId
+	}
+	return 0
+}
+
+func (x *StreamInfo) GetEndOfStream() bool {
+	if x != nil {
+		return x.EndOfStream
+	}
+	return false
+}
+
+func (x *StreamInfo) GetError() *StreamInfo_Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 type System struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -984,7 +1420,7 @@ type System struct {
 
 func (x *System) Reset() {
 	*x = System{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[12]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1432,7 @@ func (x *System) String() string {
 func (*System) ProtoMessage() {}
 
 func (x *System) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[12]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1445,7 @@ func (x *System) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use System.ProtoReflect.Descriptor instead.
 func (*System) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{12}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *System) GetKind() isSystem_Kind {
@@ -1064,7 +1500,7 @@ type Connected struct {
 
 func (x *Connected) Reset() {
 	*x = Connected{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[13]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1512,7 @@ func (x *Connected) String() string {
 func (*Connected) ProtoMessage() {}
 
 func (x *Connected) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[13]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1525,7 @@ func (x *Connected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connected.ProtoReflect.Descriptor instead.
 func (*Connected) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{13}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Connected) GetConnectionId() string {
@@ -1122,7 +1558,7 @@ type Disconnected struct {
 
 func (x *Disconnected) Reset() {
 	*x = Disconnected{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[14]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1570,7 @@ func (x *Disconnected) String() string {
 func (*Disconnected) ProtoMessage() {}
 
 func (x *Disconnected) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[14]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1583,7 @@ func (x *Disconnected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disconnected.ProtoReflect.Descriptor instead.
 func (*Disconnected) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{14}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Disconnected) GetReason() string {
@@ -1155,6 +1591,194 @@ func (x *Disconnected) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+type InvokeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	InvocationId  string                 `protobuf:"bytes,1,opt,name=invocation_id,json=invocationId,proto3" json:"invocation_id,omitempty"`
+	Success       bool                   `protobuf:"varint,2,opt,name=success,proto3" json:"success,omitempty"`
+	Data          *Data                  `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	Error         *Failure               `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InvokeResponse) Reset() {
+	*x = InvokeResponse{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InvokeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InvokeResponse) ProtoMessage() {}
+
+func (x *InvokeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InvokeResponse.ProtoReflect.Descriptor instead.
+func (*InvokeResponse) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *InvokeResponse) GetInvocationId() string {
+	if x != nil {
+		return x.InvocationId
+	}
+	return ""
+}
+
+func (x *InvokeResponse) GetSuccess() bool {
+	if x != nil {
+		return x.Success
+	}
+	return false
+}
+
+func (x *InvokeResponse) GetData() *Data {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *InvokeResponse) GetError() *Failure {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type StreamAck struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	StreamId           string                 `protobuf:"bytes,1,opt,name=stream_id,json=streamId,proto3" json:"stream_id,omitempty"`
+	ExpectedSequenceId uint64                 `protobuf:"varint,2,opt,name=expected_sequence_id,json=expectedSequenceId,proto3" json:"expected_sequence_id,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *StreamAck) Reset() {
+	*x = StreamAck{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamAck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamAck) ProtoMessage() {}
+
+func (x *StreamAck) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamAck.ProtoReflect.Descriptor instead.
+func (*StreamAck) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *StreamAck) GetStreamId() string {
+	if x != nil {
+		return x.StreamId
+	}
+	return ""
+}
+
+func (x *StreamAck) GetExpectedSequenceId() uint64 {
+	if x != nil {
+		return x.ExpectedSequenceId
+	}
+	return 0
+}
+
+type StreamNack struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	StreamId           string                 `protobuf:"bytes,1,opt,name=stream_id,json=streamId,proto3" json:"stream_id,omitempty"`
+	Name               string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Message            string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	ExpectedSequenceId uint64                 `protobuf:"varint,4,opt,name=expected_sequence_id,json=expectedSequenceId,proto3" json:"expected_sequence_id,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *StreamNack) Reset() {
+	*x = StreamNack{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamNack) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamNack) ProtoMessage() {}
+
+func (x *StreamNack) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamNack.ProtoReflect.Descriptor instead.
+func (*StreamNack) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *StreamNack) GetStreamId() string {
+	if x != nil {
+		return x.StreamId
+	}
+	return ""
+}
+
+func (x *StreamNack) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StreamNack) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *StreamNack) GetExpectedSequenceId() uint64 {
+	if x != nil {
+		return x.ExpectedSequenceId
+	}
+	return 0
 }
 
 type StreamClosed struct {
@@ -1167,7 +1791,7 @@ type StreamClosed struct {
 
 func (x *StreamClosed) Reset() {
 	*x = StreamClosed{}
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[15]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1803,7 @@ func (x *StreamClosed) String() string {
 func (*StreamClosed) ProtoMessage() {}
 
 func (x *StreamClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[15]
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1816,7 @@ func (x *StreamClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamClosed.ProtoReflect.Descriptor instead.
 func (*StreamClosed) Descriptor() ([]byte, []int) {
-	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{15}
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StreamClosed) GetStreamId() string {
@@ -1209,11 +1833,123 @@ func (x *StreamClosed) GetError() *Failure {
 	return nil
 }
 
+type StreamEnd_Error struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	UserErrorCode string                 `protobuf:"bytes,2,opt,name=user_error_code,json=userErrorCode,proto3" json:"user_error_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamEnd_Error) Reset() {
+	*x = StreamEnd_Error{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamEnd_Error) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamEnd_Error) ProtoMessage() {}
+
+func (x *StreamEnd_Error) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamEnd_Error.ProtoReflect.Descriptor instead.
+func (*StreamEnd_Error) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{10, 0}
+}
+
+func (x *StreamEnd_Error) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *StreamEnd_Error) GetUserErrorCode() string {
+	if x != nil {
+		return x.UserErrorCode
+	}
+	return ""
+}
+
+type StreamInfo_Error struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	UserErrorCode string                 `protobuf:"bytes,3,opt,name=user_error_code,json=userErrorCode,proto3" json:"user_error_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamInfo_Error) Reset() {
+	*x = StreamInfo_Error{}
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamInfo_Error) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamInfo_Error) ProtoMessage() {}
+
+func (x *StreamInfo_Error) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_subprotocol_v1_frames_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamInfo_Error.ProtoReflect.Descriptor instead.
+func (*StreamInfo_Error) Descriptor() ([]byte, []int) {
+	return file_perdure_subprotocol_v1_frames_proto_rawDescGZIP(), []int{16, 0}
+}
+
+func (x *StreamInfo_Error) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StreamInfo_Error) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *StreamInfo_Error) GetUserErrorCode() string {
+	if x != nil {
+		return x.UserErrorCode
+	}
+	return ""
+}
+
 var File_perdure_subprotocol_v1_frames_proto protoreflect.FileDescriptor
 
 const file_perdure_subprotocol_v1_frames_proto_rawDesc = "" +
 	"\n" +
-	"#perdure/subprotocol/v1/frames.proto\x12\x16perdure.subprotocol.v1\"\xab\x04\n" +
+	"#perdure/subprotocol/v1/frames.proto\x12\x16perdure.subprotocol.v1\"\xc3\a\n" +
 	"\bUpstream\x12I\n" +
 	"\rsend_to_group\x18\x01 \x01(\v2#.perdure.subprotocol.v1.SendToGroupH\x00R\vsendToGroup\x125\n" +
 	"\x05event\x18\x05 \x01(\v2\x1d.perdure.subprotocol.v1.EventH\x00R\x05event\x12C\n" +
@@ -1222,12 +1958,18 @@ const file_perdure_subprotocol_v1_frames_proto_rawDesc = "" +
 	"\vleave_group\x18\a \x01(\v2\".perdure.subprotocol.v1.MembershipH\x00R\n" +
 	"leaveGroup\x12H\n" +
 	"\fsequence_ack\x18\b \x01(\v2#.perdure.subprotocol.v1.SequenceAckH\x00R\vsequenceAck\x123\n" +
-	"\x04ping\x18\t \x01(\v2\x1d.perdure.subprotocol.v1.BlankH\x00R\x04ping\x12E\n" +
-	"\vstream_data\x18\r \x01(\v2\".perdure.subprotocol.v1.StreamPartH\x00R\n" +
-	"streamData\x12C\n" +
+	"\x04ping\x18\t \x01(\v2\x1d.perdure.subprotocol.v1.BlankH\x00R\x04ping\x128\n" +
+	"\x06invoke\x18\n" +
+	" \x01(\v2\x1e.perdure.subprotocol.v1.InvokeH\x00R\x06invoke\x12W\n" +
+	"\x11cancel_invocation\x18\v \x01(\v2(.perdure.subprotocol.v1.CancelInvocationH\x00R\x10cancelInvocation\x12E\n" +
+	"\vstream_data\x18\r \x01(\v2\".perdure.subprotocol.v1.StreamDataH\x00R\n" +
+	"streamData\x12B\n" +
 	"\n" +
-	"stream_end\x18\x0e \x01(\v2\".perdure.subprotocol.v1.StreamPartH\x00R\tstreamEndB\x06\n" +
-	"\x04kind\"\xfe\x02\n" +
+	"stream_end\x18\x0e \x01(\v2!.perdure.subprotocol.v1.StreamEndH\x00R\tstreamEnd\x12L\n" +
+	"\x0fset_group_state\x18\x0f \x01(\v2\".perdure.subprotocol.v1.MembershipH\x00R\rsetGroupState\x12X\n" +
+	"\x15subscribe_group_state\x18\x10 \x01(\v2\".perdure.subprotocol.v1.MembershipH\x00R\x13subscribeGroupState\x12\\\n" +
+	"\x17unsubscribe_group_state\x18\x11 \x01(\v2\".perdure.subprotocol.v1.MembershipH\x00R\x15unsubscribeGroupStateB\x06\n" +
+	"\x04kind\"\xff\x02\n" +
 	"\vSendToGroup\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1a\n" +
 	"\x06ack_id\x18\x02 \x01(\x04H\x00R\x05ackId\x88\x01\x01\x120\n" +
@@ -1235,8 +1977,8 @@ const file_perdure_subprotocol_v1_frames_proto_rawDesc = "" +
 	"\ano_echo\x18\x04 \x01(\bR\x06noEcho\x12\x1f\n" +
 	"\vttl_seconds\x18\x05 \x01(\rR\n" +
 	"ttlSeconds\x12M\n" +
-	"\bmetadata\x18\x06 \x03(\v21.perdure.subprotocol.v1.SendToGroup.MetadataEntryR\bmetadata\x12:\n" +
-	"\x06stream\x18\a \x01(\v2\".perdure.subprotocol.v1.StreamPartR\x06stream\x1a;\n" +
+	"\bmetadata\x18\x06 \x03(\v21.perdure.subprotocol.v1.SendToGroup.MetadataEntryR\bmetadata\x12;\n" +
+	"\x06stream\x18\a \x01(\v2#.perdure.subprotocol.v1.StreamStartR\x06stream\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -1258,22 +2000,50 @@ const file_perdure_subprotocol_v1_frames_proto_rawDesc = "" +
 	"\vSequenceAck\x12\x1f\n" +
 	"\vsequence_id\x18\x01 \x01(\x04R\n" +
 	"sequenceId\"\a\n" +
-	"\x05Blank\")\n" +
+	"\x05Blank\"\xfc\x01\n" +
+	"\x06Invoke\x12\x14\n" +
+	"\x05event\x18\x01 \x01(\tR\x05event\x12#\n" +
+	"\rinvocation_id\x18\x02 \x01(\tR\finvocationId\x120\n" +
+	"\x04data\x18\x03 \x01(\v2\x1c.perdure.subprotocol.v1.DataR\x04data\x12H\n" +
+	"\bmetadata\x18\x04 \x03(\v2,.perdure.subprotocol.v1.Invoke.MetadataEntryR\bmetadata\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"7\n" +
+	"\x10CancelInvocation\x12#\n" +
+	"\rinvocation_id\x18\x01 \x01(\tR\finvocationId\"k\n" +
+	"\vStreamStart\x12\x1b\n" +
+	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x12+\n" +
+	"\x0fidle_timeout_ms\x18\x02 \x01(\rH\x00R\ridleTimeoutMs\x88\x01\x01B\x12\n" +
+	"\x10_idle_timeout_ms\"\xa5\x01\n" +
 	"\n" +
-	"StreamPart\x12\x1b\n" +
-	"\tstream_id\x18\x01 \x01(\tR\bstreamId\"r\n" +
+	"StreamData\x12\x1b\n" +
+	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x121\n" +
+	"\x12stream_sequence_id\x18\x02 \x01(\x04H\x00R\x10streamSequenceId\x88\x01\x01\x120\n" +
+	"\x04data\x18\x03 \x01(\v2\x1c.perdure.subprotocol.v1.DataR\x04dataB\x15\n" +
+	"\x13_stream_sequence_id\"\xb2\x01\n" +
+	"\tStreamEnd\x12\x1b\n" +
+	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x12=\n" +
+	"\x05error\x18\x02 \x01(\v2'.perdure.subprotocol.v1.StreamEnd.ErrorR\x05error\x1aI\n" +
+	"\x05Error\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\x12&\n" +
+	"\x0fuser_error_code\x18\x02 \x01(\tR\ruserErrorCode\"r\n" +
 	"\x04Data\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x18\n" +
 	"\x06binary\x18\x02 \x01(\fH\x00R\x06binary\x12\x1c\n" +
 	"\bprotobuf\x18\x03 \x01(\fH\x00R\bprotobuf\x12\x14\n" +
 	"\x04json\x18\x04 \x01(\tH\x00R\x04jsonB\x06\n" +
-	"\x04kind\"\xc1\x02\n" +
+	"\x04kind\"\x9f\x04\n" +
 	"\n" +
 	"Downstream\x12/\n" +
 	"\x03ack\x18\x01 \x01(\v2\x1b.perdure.subprotocol.v1.AckH\x00R\x03ack\x12>\n" +
 	"\bdelivery\x18\x02 \x01(\v2 .perdure.subprotocol.v1.DeliveryH\x00R\bdelivery\x128\n" +
 	"\x06system\x18\x03 \x01(\v2\x1e.perdure.subprotocol.v1.SystemH\x00R\x06system\x123\n" +
-	"\x04pong\x18\x04 \x01(\v2\x1d.perdure.subprotocol.v1.BlankH\x00R\x04pong\x12K\n" +
+	"\x04pong\x18\x04 \x01(\v2\x1d.perdure.subprotocol.v1.BlankH\x00R\x04pong\x12Q\n" +
+	"\x0finvoke_response\x18\x05 \x01(\v2&.perdure.subprotocol.v1.InvokeResponseH\x00R\x0einvokeResponse\x12B\n" +
+	"\n" +
+	"stream_ack\x18\x06 \x01(\v2!.perdure.subprotocol.v1.StreamAckH\x00R\tstreamAck\x12E\n" +
+	"\vstream_nack\x18\a \x01(\v2\".perdure.subprotocol.v1.StreamNackH\x00R\n" +
+	"streamNack\x12K\n" +
 	"\rstream_closed\x18\b \x01(\v2$.perdure.subprotocol.v1.StreamClosedH\x00R\fstreamClosedB\x06\n" +
 	"\x04kind\"m\n" +
 	"\x03Ack\x12\x15\n" +
@@ -1282,19 +2052,30 @@ const file_perdure_subprotocol_v1_frames_proto_rawDesc = "" +
 	"\x05error\x18\x03 \x01(\v2\x1f.perdure.subprotocol.v1.FailureR\x05error\"7\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xb4\x02\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xf0\x02\n" +
 	"\bDelivery\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x19\n" +
 	"\x05group\x18\x02 \x01(\tH\x00R\x05group\x88\x01\x01\x120\n" +
 	"\x04data\x18\x03 \x01(\v2\x1c.perdure.subprotocol.v1.DataR\x04data\x12$\n" +
 	"\vsequence_id\x18\x04 \x01(\x04H\x01R\n" +
 	"sequenceId\x88\x01\x01\x12J\n" +
-	"\bmetadata\x18\x05 \x03(\v2..perdure.subprotocol.v1.Delivery.MetadataEntryR\bmetadata\x1a;\n" +
+	"\bmetadata\x18\x05 \x03(\v2..perdure.subprotocol.v1.Delivery.MetadataEntryR\bmetadata\x12:\n" +
+	"\x06stream\x18\x06 \x01(\v2\".perdure.subprotocol.v1.StreamInfoR\x06stream\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
 	"\x06_groupB\x0e\n" +
-	"\f_sequence_id\"\x9f\x01\n" +
+	"\f_sequence_id\"\x9a\x02\n" +
+	"\n" +
+	"StreamInfo\x12\x1b\n" +
+	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x12,\n" +
+	"\x12stream_sequence_id\x18\x02 \x01(\x04R\x10streamSequenceId\x12\"\n" +
+	"\rend_of_stream\x18\x03 \x01(\bR\vendOfStream\x12>\n" +
+	"\x05error\x18\x04 \x01(\v2(.perdure.subprotocol.v1.StreamInfo.ErrorR\x05error\x1a]\n" +
+	"\x05Error\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12&\n" +
+	"\x0fuser_error_code\x18\x03 \x01(\tR\ruserErrorCode\"\x9f\x01\n" +
 	"\x06System\x12A\n" +
 	"\tconnected\x18\x01 \x01(\v2!.perdure.subprotocol.v1.ConnectedH\x00R\tconnected\x12J\n" +
 	"\fdisconnected\x18\x02 \x01(\v2$.perdure.subprotocol.v1.DisconnectedH\x00R\fdisconnectedB\x06\n" +
@@ -1304,7 +2085,21 @@ const file_perdure_subprotocol_v1_frames_proto_rawDesc = "" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x12-\n" +
 	"\x12reconnection_token\x18\x03 \x01(\tR\x11reconnectionToken\"&\n" +
 	"\fDisconnected\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"b\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb8\x01\n" +
+	"\x0eInvokeResponse\x12#\n" +
+	"\rinvocation_id\x18\x01 \x01(\tR\finvocationId\x12\x18\n" +
+	"\asuccess\x18\x02 \x01(\bR\asuccess\x120\n" +
+	"\x04data\x18\x03 \x01(\v2\x1c.perdure.subprotocol.v1.DataR\x04data\x125\n" +
+	"\x05error\x18\x04 \x01(\v2\x1f.perdure.subprotocol.v1.FailureR\x05error\"Z\n" +
+	"\tStreamAck\x12\x1b\n" +
+	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x120\n" +
+	"\x14expected_sequence_id\x18\x02 \x01(\x04R\x12expectedSequenceId\"\x89\x01\n" +
+	"\n" +
+	"StreamNack\x12\x1b\n" +
+	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x120\n" +
+	"\x14expected_sequence_id\x18\x04 \x01(\x04R\x12expectedSequenceId\"b\n" +
 	"\fStreamClosed\x12\x1b\n" +
 	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x125\n" +
 	"\x05error\x18\x02 \x01(\v2\x1f.perdure.subprotocol.v1.FailureR\x05errorBKZIgithub.com/perdure-dev/perdure/proto/perdure/subprotocol/v1;subprotocolv1b\x06proto3"
@@ -1321,27 +2116,38 @@ func file_perdure_subprotocol_v1_frames_proto_rawDescGZIP() []byte {
 	return file_perdure_subprotocol_v1_frames_proto_rawDescData
 }
 
-var file_perdure_subprotocol_v1_frames_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_perdure_subprotocol_v1_frames_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_perdure_subprotocol_v1_frames_proto_goTypes = []any{
-	(*Upstream)(nil),     // 0: perdure.subprotocol.v1.Upstream
-	(*SendToGroup)(nil),  // 1: perdure.subprotocol.v1.SendToGroup
-	(*Event)(nil),        // 2: perdure.subprotocol.v1.Event
-	(*Membership)(nil),   // 3: perdure.subprotocol.v1.Membership
-	(*SequenceAck)(nil),  // 4: perdure.subprotocol.v1.SequenceAck
-	(*Blank)(nil),        // 5: perdure.subprotocol.v1.Blank
-	(*StreamPart)(nil),   // 6: perdure.subprotocol.v1.StreamPart
-	(*Data)(nil),         // 7: perdure.subprotocol.v1.Data
-	(*Downstream)(nil),   // 8: perdure.subprotocol.v1.Downstream
-	(*Ack)(nil),          // 9: perdure.subprotocol.v1.Ack
-	(*Failure)(nil),      // 10: perdure.subprotocol.v1.Failure
-	(*Delivery)(nil),     // 11: perdure.subprotocol.v1.Delivery
-	(*System)(nil),       // 12: perdure.subprotocol.v1.System
-	(*Connected)(nil),    // 13: perdure.subprotocol.v1.Connected
-	(*Disconnected)(nil), // 14: perdure.subprotocol.v1.Disconnected
-	(*StreamClosed)(nil), // 15: perdure.subprotocol.v1.StreamClosed
-	nil,                  // 16: perdure.subprotocol.v1.SendToGroup.MetadataEntry
-	nil,                  // 17: perdure.subprotocol.v1.Event.MetadataEntry
-	nil,                  // 18: perdure.subprotocol.v1.Delivery.MetadataEntry
+	(*Upstream)(nil),         // 0: perdure.subprotocol.v1.Upstream
+	(*SendToGroup)(nil),      // 1: perdure.subprotocol.v1.SendToGroup
+	(*Event)(nil),            // 2: perdure.subprotocol.v1.Event
+	(*Membership)(nil),       // 3: perdure.subprotocol.v1.Membership
+	(*SequenceAck)(nil),      // 4: perdure.subprotocol.v1.SequenceAck
+	(*Blank)(nil),            // 5: perdure.subprotocol.v1.Blank
+	(*Invoke)(nil),           // 6: perdure.subprotocol.v1.Invoke
+	(*CancelInvocation)(nil), // 7: perdure.subprotocol.v1.CancelInvocation
+	(*StreamStart)(nil),      // 8: perdure.subprotocol.v1.StreamStart
+	(*StreamData)(nil),       // 9: perdure.subprotocol.v1.StreamData
+	(*StreamEnd)(nil),        // 10: perdure.subprotocol.v1.StreamEnd
+	(*Data)(nil),             // 11: perdure.subprotocol.v1.Data
+	(*Downstream)(nil),       // 12: perdure.subprotocol.v1.Downstream
+	(*Ack)(nil),              // 13: perdure.subprotocol.v1.Ack
+	(*Failure)(nil),          // 14: perdure.subprotocol.v1.Failure
+	(*Delivery)(nil),         // 15: perdure.subprotocol.v1.Delivery
+	(*StreamInfo)(nil),       // 16: perdure.subprotocol.v1.StreamInfo
+	(*System)(nil),           // 17: perdure.subprotocol.v1.System
+	(*Connected)(nil),        // 18: perdure.subprotocol.v1.Connected
+	(*Disconnected)(nil),     // 19: perdure.subprotocol.v1.Disconnected
+	(*InvokeResponse)(nil),   // 20: perdure.subprotocol.v1.InvokeResponse
+	(*StreamAck)(nil),        // 21: perdure.subprotocol.v1.StreamAck
+	(*StreamNack)(nil),       // 22: perdure.subprotocol.v1.StreamNack
+	(*StreamClosed)(nil),     // 23: perdure.subprotocol.v1.StreamClosed
+	nil,                      // 24: perdure.subprotocol.v1.SendToGroup.MetadataEntry
+	nil,                      // 25: perdure.subprotocol.v1.Event.MetadataEntry
+	nil,                      // 26: perdure.subprotocol.v1.Invoke.MetadataEntry
+	(*StreamEnd_Error)(nil),  // 27: perdure.subprotocol.v1.StreamEnd.Error
+	nil,                      // 28: perdure.subprotocol.v1.Delivery.MetadataEntry
+	(*StreamInfo_Error)(nil), // 29: perdure.subprotocol.v1.StreamInfo.Error
 }
 var file_perdure_subprotocol_v1_frames_proto_depIdxs = []int32{
 	1,  // 0: perdure.subprotocol.v1.Upstream.send_to_group:type_name -> perdure.subprotocol.v1.SendToGroup
@@ -1350,29 +2156,45 @@ var file_perdure_subprotocol_v1_frames_proto_depIdxs = []int32{
 	3,  // 3: perdure.subprotocol.v1.Upstream.leave_group:type_name -> perdure.subprotocol.v1.Membership
 	4,  // 4: perdure.subprotocol.v1.Upstream.sequence_ack:type_name -> perdure.subprotocol.v1.SequenceAck
 	5,  // 5: perdure.subprotocol.v1.Upstream.ping:type_name -> perdure.subprotocol.v1.Blank
-	6,  // 6: perdure.subprotocol.v1.Upstream.stream_data:type_name -> perdure.subprotocol.v1.StreamPart
-	6,  // 7: perdure.subprotocol.v1.Upstream.stream_end:type_name -> perdure.subprotocol.v1.StreamPart
-	7,  // 8: perdure.subprotocol.v1.SendToGroup.data:type_name -> perdure.subprotocol.v1.Data
-	16, // 9: perdure.subprotocol.v1.SendToGroup.metadata:type_name -> perdure.subprotocol.v1.SendToGroup.MetadataEntry
-	6,  // 10: perdure.subprotocol.v1.SendToGroup.stream:type_name -> perdure.subprotocol.v1.StreamPart
-	7,  // 11: perdure.subprotocol.v1.Event.data:type_name -> perdure.subprotocol.v1.Data
-	17, // 12: perdure.subprotocol.v1.Event.metadata:type_name -> perdure.subprotocol.v1.Event.MetadataEntry
-	9,  // 13: perdure.subprotocol.v1.Downstream.ack:type_name -> perdure.subprotocol.v1.Ack
-	11, // 14: perdure.subprotocol.v1.Downstream.delivery:type_name -> perdure.subprotocol.v1.Delivery
-	12, // 15: perdure.subprotocol.v1.Downstream.system:type_name -> perdure.subprotocol.v1.System
-	5,  // 16: perdure.subprotocol.v1.Downstream.pong:type_name -> perdure.subprotocol.v1.Blank
-	15, // 17: perdure.subprotocol.v1.Downstream.stream_closed:type_name -> perdure.subprotocol.v1.StreamClosed
-	10, // 18: perdure.subprotocol.v1.Ack.error:type_name -> perdure.subprotocol.v1.Failure
-	7,  // 19: perdure.subprotocol.v1.Delivery.data:type_name -> perdure.subprotocol.v1.Data
-	18, // 20: perdure.subprotocol.v1.Delivery.metadata:type_name -> perdure.subprotocol.v1.Delivery.MetadataEntry
-	13, // 21: perdure.subprotocol.v1.System.connected:type_name -> perdure.subprotocol.v1.Connected
-	14, // 22: perdure.subprotocol.v1.System.disconnected:type_name -> perdure.subprotocol.v1.Disconnected
-	10, // 23: perdure.subprotocol.v1.StreamClosed.error:type_name -> perdure.subprotocol.v1.Failure
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	6,  // 6: perdure.subprotocol.v1.Upstream.invoke:type_name -> perdure.subprotocol.v1.Invoke
+	7,  // 7: perdure.subprotocol.v1.Upstream.cancel_invocation:type_name -> perdure.subprotocol.v1.CancelInvocation
+	9,  // 8: perdure.subprotocol.v1.Upstream.stream_data:type_name -> perdure.subprotocol.v1.StreamData
+	10, // 9: perdure.subprotocol.v1.Upstream.stream_end:type_name -> perdure.subprotocol.v1.StreamEnd
+	3,  // 10: perdure.subprotocol.v1.Upstream.set_group_state:type_name -> perdure.subprotocol.v1.Membership
+	3,  // 11: perdure.subprotocol.v1.Upstream.subscribe_group_state:type_name -> perdure.subprotocol.v1.Membership
+	3,  // 12: perdure.subprotocol.v1.Upstream.unsubscribe_group_state:type_name -> perdure.subprotocol.v1.Membership
+	11, // 13: perdure.subprotocol.v1.SendToGroup.data:type_name -> perdure.subprotocol.v1.Data
+	24, // 14: perdure.subprotocol.v1.SendToGroup.metadata:type_name -> perdure.subprotocol.v1.SendToGroup.MetadataEntry
+	8,  // 15: perdure.subprotocol.v1.SendToGroup.stream:type_name -> perdure.subprotocol.v1.StreamStart
+	11, // 16: perdure.subprotocol.v1.Event.data:type_name -> perdure.subprotocol.v1.Data
+	25, // 17: perdure.subprotocol.v1.Event.metadata:type_name -> perdure.subprotocol.v1.Event.MetadataEntry
+	11, // 18: perdure.subprotocol.v1.Invoke.data:type_name -> perdure.subprotocol.v1.Data
+	26, // 19: perdure.subprotocol.v1.Invoke.metadata:type_name -> perdure.subprotocol.v1.Invoke.MetadataEntry
+	11, // 20: perdure.subprotocol.v1.StreamData.data:type_name -> perdure.subprotocol.v1.Data
+	27, // 21: perdure.subprotocol.v1.StreamEnd.error:type_name -> perdure.subprotocol.v1.StreamEnd.Error
+	13, // 22: perdure.subprotocol.v1.Downstream.ack:type_name -> perdure.subprotocol.v1.Ack
+	15, // 23: perdure.subprotocol.v1.Downstream.delivery:type_name -> perdure.subprotocol.v1.Delivery
+	17, // 24: perdure.subprotocol.v1.Downstream.system:type_name -> perdure.subprotocol.v1.System
+	5,  // 25: perdure.subprotocol.v1.Downstream.pong:type_name -> perdure.subprotocol.v1.Blank
+	20, // 26: perdure.subprotocol.v1.Downstream.invoke_response:type_name -> perdure.subprotocol.v1.InvokeResponse
+	21, // 27: perdure.subprotocol.v1.Downstream.stream_ack:type_name -> perdure.subprotocol.v1.StreamAck
+	22, // 28: perdure.subprotocol.v1.Downstream.stream_nack:type_name -> perdure.subprotocol.v1.StreamNack
+	23, // 29: perdure.subprotocol.v1.Downstream.stream_closed:type_name -> perdure.subprotocol.v1.StreamClosed
+	14, // 30: perdure.subprotocol.v1.Ack.error:type_name -> perdure.subprotocol.v1.Failure
+	11, // 31: perdure.subprotocol.v1.Delivery.data:type_name -> perdure.subprotocol.v1.Data
+	28, // 32: perdure.subprotocol.v1.Delivery.metadata:type_name -> perdure.subprotocol.v1.Delivery.MetadataEntry
+	16, // 33: perdure.subprotocol.v1.Delivery.stream:type_name -> perdure.subprotocol.v1.StreamInfo
+	29, // 34: perdure.subprotocol.v1.StreamInfo.error:type_name -> perdure.subprotocol.v1.StreamInfo.Error
+	18, // 35: perdure.subprotocol.v1.System.connected:type_name -> perdure.subprotocol.v1.Connected
+	19, // 36: perdure.subprotocol.v1.System.disconnected:type_name -> perdure.subprotocol.v1.Disconnected
+	11, // 37: perdure.subprotocol.v1.InvokeResponse.data:type_name -> perdure.subprotocol.v1.Data
+	14, // 38: perdure.subprotocol.v1.InvokeResponse.error:type_name -> perdure.subprotocol.v1.Failure
+	14, // 39: perdure.subprotocol.v1.StreamClosed.error:type_name -> perdure.subprotocol.v1.Failure
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_perdure_subprotocol_v1_frames_proto_init() }
@@ -1387,27 +2209,37 @@ func file_perdure_subprotocol_v1_frames_proto_init() {
 		(*Upstream_LeaveGroup)(nil),
 		(*Upstream_SequenceAck)(nil),
 		(*Upstream_Ping)(nil),
+		(*Upstream_Invoke)(nil),
+		(*Upstream_CancelInvocation)(nil),
 		(*Upstream_StreamData)(nil),
 		(*Upstream_StreamEnd)(nil),
+		(*Upstream_SetGroupState)(nil),
+		(*Upstream_SubscribeGroupState)(nil),
+		(*Upstream_UnsubscribeGroupState)(nil),
 	}
 	file_perdure_subprotocol_v1_frames_proto_msgTypes[1].OneofWrappers = []any{}
 	file_perdure_subprotocol_v1_frames_proto_msgTypes[2].OneofWrappers = []any{}
 	file_perdure_subprotocol_v1_frames_proto_msgTypes[3].OneofWrappers = []any{}
-	file_perdure_subprotocol_v1_frames_proto_msgTypes[7].OneofWrappers = []any{
+	file_perdure_subprotocol_v1_frames_proto_msgTypes[8].OneofWrappers = []any{}
+	file_perdure_subprotocol_v1_frames_proto_msgTypes[9].OneofWrappers = []any{}
+	file_perdure_subprotocol_v1_frames_proto_msgTypes[11].OneofWrappers = []any{
 		(*Data_Text)(nil),
 		(*Data_Binary)(nil),
 		(*Data_Protobuf)(nil),
 		(*Data_Json)(nil),
 	}
-	file_perdure_subprotocol_v1_frames_proto_msgTypes[8].OneofWrappers = []any{
+	file_perdure_subprotocol_v1_frames_proto_msgTypes[12].OneofWrappers = []any{
 		(*Downstream_Ack)(nil),
 		(*Downstream_Delivery)(nil),
 		(*Downstream_System)(nil),
 		(*Downstream_Pong)(nil),
+		(*Downstream_InvokeResponse)(nil),
+		(*Downstream_StreamAck)(nil),
+		(*Downstream_StreamNack)(nil),
 		(*Downstream_StreamClosed)(nil),
 	}
-	file_perdure_subprotocol_v1_frames_proto_msgTypes[11].OneofWrappers = []any{}
-	file_perdure_subprotocol_v1_frames_proto_msgTypes[12].OneofWrappers = []any{
+	file_perdure_subprotocol_v1_frames_proto_msgTypes[15].OneofWrappers = []any{}
+	file_perdure_subprotocol_v1_frames_proto_msgTypes[17].OneofWrappers = []any{
 		(*System_Connected)(nil),
 		(*System_Disconnected)(nil),
 	}
@@ -1417,7 +2249,7 @@ func file_perdure_subprotocol_v1_frames_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_subprotocol_v1_frames_proto_rawDesc), len(file_perdure_subprotocol_v1_frames_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
