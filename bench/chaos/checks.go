@@ -32,6 +32,8 @@ func startChecks(c *cluster, seed uint64, evidence string) []check {
 	c.onceUpgraded(rewinds.start)
 	caps := &caps{c: c}
 	c.onceUpgraded(caps.start)
+	reliable := &reliableClients{c: c}
+	c.onceUpgraded(reliable.start)
 	bank := workload.NewBank(accounts)
 	contended := instances
 	if slices.ContainsFunc(c.pool, isReleased) {
@@ -53,6 +55,7 @@ func startChecks(c *cluster, seed uint64, evidence string) []check {
 		startQuota(c),
 		caps,
 		startBroadcast(c),
+		reliable,
 		&c.floods,
 	}
 }

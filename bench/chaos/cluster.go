@@ -32,6 +32,8 @@ type cluster struct {
 	runs   *activityRuns
 	floods floods
 	losses []loss
+	// restored is when the cluster was last replaced by its backup.
+	restored time.Time
 	// whenUpgraded holds what waits for the last node of the released commit to go.
 	whenUpgraded []func()
 	disturbances disturbances

@@ -32,6 +32,10 @@ var plants = []plant{
 	{"whole-pages", "crash-workers", "one of the queries: a query"},
 	{"lock-release", "crash-workers", "stayed locked|one of the transfers"},
 	{"rewind", "crash-workers", "its rewind was acknowledged"},
+	{"gap-reports", "isolate", "a reliable client .* never got"},
+	{"held-messages", "restart", "a reliable client .* (never got|sequence id)"},
+	{"orphan-events", "kill", "no disconnected event"},
+	{"quiet-handover", "restart", "disconnected events"},
 }
 
 func mechanisms() (names []string) {

@@ -47,13 +47,7 @@ type connection struct {
 
 func startBroadcast(c *cluster) *broadcast {
 	b := &broadcast{c: c, acknowledged: map[int]bool{}}
-	harness.Eventually(c.t, "a Web PubSub instance", func() (err error) {
-		_, createErr := c.Nodes[0].PubSubAdmin().CreatePubSub(c.t.Context(), &adminv1.CreatePubSubRequest{Name: pubSubName})
-		if b.instance, err = pubsub.Find(c.t, c.Nodes[0], pubSubName); err != nil {
-			return fmt.Errorf("%w, after %w", err, createErr)
-		}
-		return nil
-	})
+	b.instance = createPubSub(c, pubSubName)
 	ctx, cancel := context.WithCancel(c.t.Context())
 	var listening sync.WaitGroup
 	for _, node := range c.pool {
@@ -78,19 +72,39 @@ func startBroadcast(c *cluster) *broadcast {
 	return b
 }
 
-func (b *broadcast) send(ctx context.Context, node *harness.Node, number int) {
+func createPubSub(c *cluster, name string) (instance *pubsub.Instance) {
+	harness.Eventually(c.t, "a Web PubSub instance", func() (err error) {
+		_, createErr := c.Nodes[0].PubSubAdmin().CreatePubSub(c.t.Context(), &adminv1.CreatePubSubRequest{Name: name})
+		instance, err = pubsub.Find(c.t, c.Nodes[0], name)
+		if err != nil {
+			return fmt.Errorf("%w, after %w", err, createErr)
+		}
+		return nil
+	})
+	return instance
+}
+
+// sendToAll reports whether a node has answered a send, for which it waits only briefly.
+func sendToAll(ctx context.Context, instance *pubsub.Instance, node *harness.Node, text string) (accepted bool) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second/2)
 	defer cancel()
-	url := b.instance.Endpoint(node) + "/api/hubs/" + pubsub.Hub + "/:send?api-version=2024-12-01"
-	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(fmt.Sprintf("%0*d", messageBytes, number)))
-	request.Header.Set("Authorization", "Bearer "+b.instance.Token(url, nil))
+	url := instance.Endpoint(node) + "/api/hubs/" + pubsub.Hub + "/:send?api-version=2024-12-01"
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(text))
+	request.Header.Set("Authorization", "Bearer "+instance.Token(url, nil))
 	request.Header.Set("Content-Type", "text/plain")
-	if response, err := node.HTTP().Do(request); err == nil {
-		defer response.Body.Close()
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.acknowledged[number] = response.StatusCode == http.StatusAccepted
+	response, err := node.HTTP().Do(request)
+	if err != nil {
+		return false
 	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusAccepted
+}
+
+func (b *broadcast) send(ctx context.Context, node *harness.Node, number int) {
+	accepted := sendToAll(ctx, b.instance, node, fmt.Sprintf("%0*d", messageBytes, number))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.acknowledged[number] = accepted
 }
 
 func (b *broadcast) listen(ctx context.Context, node *harness.Node) {

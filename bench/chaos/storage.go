@@ -102,6 +102,7 @@ func restore(c *cluster, a aim) func() {
 		empty(node)
 	}
 	a.victim.Restore(archive)
+	c.restored = time.Now()
 	harness.Check(c.t, os.Remove(archive))
 	c.launch(a.victim)
 	a.victim.AwaitReady()

@@ -37,8 +37,7 @@ func (s *Server) serveClient(w http.ResponseWriter, call *call) error {
 		return errStopping
 	}
 	if call.query.Has("awps_connection_id") {
-		s.serveRecovery(w, call, strings.ToLower(hub))
-		return nil
+		return s.serveRecovery(w, call, strings.ToLower(hub))
 	}
 	c := s.newConnection(call, hub)
 	if err := c.admit(call); err != nil {

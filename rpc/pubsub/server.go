@@ -66,7 +66,7 @@ type Server struct {
 	webhooks  *webhook.Client
 	index     atomic.Pointer[directory]
 	followers *followers
-	tunnels   tunnels
+	tunnels   *tunnels
 	// leaving is set once the handover has begun. The node then takes no more clients.
 	leaving atomic.Bool
 	// ctx ends when the grace is over, and with it every socket and call.
@@ -88,7 +88,7 @@ type Server struct {
 func New(cfg Config) *Server {
 	s := &Server{
 		Config: cfg, writers: socket.NewWriters(), budget: socket.NewBudget(cfg.BufferBytes), webhooks: webhook.NewClient(cfg.WebhookConnections),
-		byReplica: map[uint64]map[*connection]struct{}{},
+		tunnels: newTunnels(), byReplica: map[uint64]map[*connection]struct{}{},
 	}
 	s.ctx, s.abort = context.WithCancel(context.Background())
 	cfg.Network.Handle(recoveryService, s.serveTunnel)

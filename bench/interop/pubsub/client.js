@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 
 import { WebPubSubJsonProtocol } from "@azure/web-pubsub-client";
 
-import { anyGroup, newService, startBalancer, startClient } from "../support/pubsub.js";
+import { anyGroup, newService, startBalancer, startClient, take } from "../support/pubsub.js";
 import { eventually } from "../support/wait.js";
 
 export const clientScenarios = {
@@ -58,6 +58,40 @@ export const clientScenarios = {
     await eventually("the burst", () => assert.equal(receiver.seen.message.length, numbers.length));
     assert.deepEqual(receiver.seen.message.map(({ data }) => data), numbers);
     assert.deepEqual(receiver.seen.disconnected, []);
+  },
+
+  async "a stream reaches its readers whole, through a drop of its publisher, and so does its error"(instance, t, server) {
+    const balancer = await startBalancer(t, server);
+    const publisher = await startClient(t, balancer.front(await instance.url({ roles: anyGroup })));
+    const reader = await instance.connect({ groups: ["g"] });
+    const texts = [];
+    reader.onGroupStream(async (stream) => {
+      let text = "";
+      try {
+        for await (const { data } of stream) {
+          text += data;
+        }
+        texts.push(text);
+      } catch (error) {
+        texts.push([text, error]);
+      }
+    });
+    const tokens = Array.from({ length: 200 }, (_, n) => `${n} `);
+    const answer = await publisher.openGroupStream("g");
+    for (const [n, token] of tokens.entries()) {
+      await answer.write(token, "text");
+      if (n === 100) {
+        balancer.cut();
+      }
+    }
+    await answer.end();
+    assert.equal(await take(texts, "the stream"), tokens.join(""));
+
+    const broken = await publisher.openGroupStream("g");
+    await broken.write("half", "text");
+    await broken.abort({ message: "no more", userErrorCode: "E1" });
+    assert.deepEqual(await take(texts, "the second stream"), ["half", { name: "UserError", message: "no more", userErrorCode: "E1" }]);
+    await assert.rejects(reader.openGroupStream("g"), { name: "Forbidden" });
   },
 
   async "pings, and requests that fail, are answered"(instance) {

@@ -40,4 +40,14 @@ test("the stock client and the example's page follow an orchestration", async (t
     const { runtimeStatus, customStatus } = await client.nextData();
     assert.deepEqual([runtimeStatus, customStatus], want);
   }
+
+  const shows = (text, value) => eventually(text, () => assert.deepEqual([page.output.textContent, page.progress.value], [text, value]));
+  const follow = async (id) => {
+    page.input.value = await instance.cli("pubsub", "token", "NAME", hub, "--group", `instance.${id}`);
+    page.submit({ preventDefault() {} });
+  };
+  await follow("report-2");
+  await shows("Waiting for the orchestration.", 0);
+  await follow("report-1");
+  await shows("report-1 is Completed.", 1);
 });
