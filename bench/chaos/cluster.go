@@ -9,12 +9,15 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/proxy"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 )
+
+const deadAfter = 12 * time.Second
 
 // cluster is the nodes of one seed, behind their proxies.
 type cluster struct {
@@ -34,6 +37,8 @@ type cluster struct {
 	losses []loss
 	// restored is when the cluster was last replaced by its backup.
 	restored time.Time
+	// lostForGood is the victim of a fault that never heals.
+	lostForGood atomic.Pointer[loss]
 	// whenUpgraded holds what waits for the last node of the released commit to go.
 	whenUpgraded []func()
 	disturbances disturbances
@@ -56,7 +61,7 @@ func startCluster(t harness.T, s schedule, broken, evidence string) *cluster {
 	// The timeouts are short, so that a short run sees them pass.
 	s.origin.prepare(c, s.nodes, []string{
 		"--shards", strconv.Itoa(s.shards), "--snapshot-entries", strconv.Itoa(s.snapshotEntries),
-		"--request-timeout", "3s", "--worker-grace", "500ms", "--turn-timeout", "5s", "--dead-after", "12s",
+		"--request-timeout", "3s", "--worker-grace", "500ms", "--turn-timeout", "5s", "--dead-after", deadAfter.String(),
 	})
 	for _, node := range c.pool {
 		host, err := c.network.Add(node.PeerAddr(), node.GossipAddr())
@@ -101,6 +106,12 @@ func (c *cluster) mayHaveForgotten(node *harness.Node, at time.Time) bool {
 	return slices.ContainsFunc(c.losses, func(l loss) bool {
 		return l.node == node && at.After(l.at.Add(-unsaved)) && (l.over.IsZero() || at.Before(l.over))
 	})
+}
+
+// mayBeRemoved reports whether a node has been lost for so long that the others may have replaced it, unknown to it.
+func (c *cluster) mayBeRemoved(node *harness.Node) bool {
+	lost := c.lostForGood.Load()
+	return lost != nil && lost.node == node && time.Since(lost.at) > deadAfter/2
 }
 
 func (c *cluster) settle() {

@@ -89,7 +89,9 @@ func (r *reliableClients) send(ctx context.Context) {
 	number := len(r.accepted)
 	r.accepted = append(r.accepted, false)
 	r.mu.Unlock()
-	accepted := sendToAll(ctx, r.instance, r.c.pool[number%len(r.c.pool)], strconv.Itoa(number))
+	node := r.c.pool[number%len(r.c.pool)]
+	// The answer of a node that is no longer a member promises nothing.
+	accepted := sendToAll(ctx, r.instance, node, strconv.Itoa(number)) && !r.c.mayBeRemoved(node)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.accepted[number] = accepted

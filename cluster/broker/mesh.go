@@ -153,7 +153,12 @@ func (b *Broker) keepLinks(ctx context.Context) {
 		linkCtx, stop := context.WithCancel(ctx)
 		l.stop = stop
 		links = append(links, l)
-		running.Go(func() { l.run(linkCtx, b.network) })
+		running.Go(func() {
+			l.run(linkCtx, b.network)
+			if b.catalog.View().Member(node) == nil {
+				b.debts.clear(node)
+			}
+		})
 		return l
 	}
 	share := func() {
