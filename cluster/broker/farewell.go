@@ -44,10 +44,12 @@ func (l *link) part(ctx context.Context) {
 }
 
 func (b *Broker) takeFarewell(f *feed) {
-	f.update(func() { f.farewell = true })
+	f.update(func() {
+		f.farewell = true
+		f.unheeded = nil
+	})
 	if l := b.linkTo(f.node); l != nil {
-		// The node has nobody left to deliver to, so no send need wait for its permit to run out.
-		l.update(func() { l.permitEnd = time.Time{} })
+		l.update(func() { l.vacated = l.stream != nil })
 	}
 }
 

@@ -39,6 +39,8 @@ type link struct {
 	answered bool
 	// parted is set once this node has said farewell. The link does not open again.
 	parted bool
+	// vacated is set once the node at the end of this stream has said farewell.
+	vacated bool
 	// retiring holds senders back while the stream is being replaced.
 	retiring bool
 	// streamID is random, so that no permit is given for a stream from before a restart.
@@ -241,6 +243,10 @@ func (l *link) serve(ctx, rekeyed context.Context, stream *peer.Stream) {
 			// The node has nothing of this stream left to deliver, so the next need not wait out its permit.
 			l.permitEnd = l.formerPermitEnd
 		}
+		if l.vacated {
+			l.permitEnd = l.formerPermitEnd // It has nobody left to deliver to.
+		}
+		l.vacated = false
 		l.retiring = false
 		l.answered = false
 		for _, lost := range l.unconfirmed {

@@ -21,12 +21,9 @@ const (
 	tunnelTimeout   = 5 * time.Second
 	// dialsAtOnce keeps the clients of a whole node, which recover together, from timing one another out.
 	dialsAtOnce = 32
-	// Most tunnels are idle, so each direction waits with a small buffer, and borrows a large one while it has much to copy.
-	idleBufferBytes = 512
-	busyBufferBytes = 32 << 10
+	// tunnelBufferBytes is small, since after a restart most connections have a tunnel, with a buffer for each direction.
+	tunnelBufferBytes = 4 << 10
 )
-
-var busyBuffers = sync.Pool{New: func() any { return new([busyBufferBytes]byte) }}
 
 // tunnels knows the sockets that pass through another node.
 type tunnels struct {
@@ -156,37 +153,12 @@ func (s *Server) splice(client, tunnel net.Conn) {
 
 // forward copies one direction to its end, and then gives the other a little longer.
 func forward(to, from net.Conn) {
-	copyUntilError(to, from)
+	// The wrappers hide the connections' own ways of copying, which bring larger buffers. Any error ends the tunnel.
+	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, tunnelBufferBytes))
 	socket.HangUp(to)
 	deadline := time.Now().Add(tunnelTimeout)
 	_ = to.SetDeadline(deadline)
 	_ = from.SetDeadline(deadline)
-}
-
-func copyUntilError(to io.Writer, from io.Reader) {
-	// copyOnce reports whether more than an idle buffer's worth may be waiting.
-	copyOnce := func(buffer []byte) (busy bool, err error) {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			_, writeErr := to.Write(buffer[:n])
-			err = errors.Join(err, writeErr)
-		}
-		return n >= idleBufferBytes, err
-	}
-	idle := make([]byte, idleBufferBytes)
-	for {
-		busy, err := copyOnce(idle)
-		if busy && err == nil {
-			large, _ := busyBuffers.Get().(*[busyBufferBytes]byte)
-			for busy && err == nil {
-				busy, err = copyOnce(large[:])
-			}
-			busyBuffers.Put(large)
-		}
-		if err != nil {
-			return
-		}
-	}
 }
 
 // unbuffered reads no further than it is asked to, since the bytes of a WebSocket follow.
