@@ -69,7 +69,7 @@ test("a shared link survives the sign-in, and a bad token is refused with its ca
 
 test("every empty page says what to do, and the keyboard reaches it", async () => {
   const pages = {
-    i: "No instances yet", e: "No entities yet", q: "No queues yet", w: "No worker", s: "No schedules yet", j: "No jobs yet", a: "hub.create",
+    i: "No instances yet", e: "No entities yet", q: "No queues yet", w: "No worker", s: "No schedules yet", j: "No jobs yet", a: "Records are kept for 365 days",
     u: "No limit", p: "perdure pubsub create", c: "Healthy",
   };
   for (const [letter, text] of Object.entries(pages)) {
