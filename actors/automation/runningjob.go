@@ -102,6 +102,9 @@ func (j *runningJob) addTargets(now engine.Time, found page.Merged) {
 		// One that is rewound and fails again may be listed by its end twice, if a clock is behind.
 		if j.store.Get(key) == nil {
 			j.Matched++
+			if row.Instance.ParentInstanceId != nil {
+				j.Children++
+			}
 			kv.Save(j.store, key, target)
 		}
 	}

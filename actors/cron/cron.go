@@ -131,10 +131,10 @@ func (s Schedule) Checked(now int64, unfinished bool) (wait bool) {
 	switch {
 	case !unfinished:
 		run.State = Starting
-	case !run.Manual && now >= last.Ended && now < last.Ended+min(run.Due-last.Due, overlapGrace):
-		return true
 	case s.Overlap == storev1.Overlap_OVERLAP_REPLACE:
 		run.State = Replacing
+	case !run.Manual && now >= last.Ended && now < last.Ended+min(run.Due-last.Due, overlapGrace):
+		return true
 	default:
 		s.end(now, Skipped, last.InstanceId+" had not ended")
 	}

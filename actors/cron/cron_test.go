@@ -95,6 +95,13 @@ func TestARunThatBeganLateGetsTimeToEnd(t *testing.T) {
 	s.expectRuns(t, "10 started, 20 started")
 }
 
+func TestRunsThatReplaceEachOtherCatchUpWithTheirTimes(t *testing.T) {
+	s := everyTenSeconds(t, &peerv1.CronChange{Overlap: storev1.Overlap_OVERLAP_REPLACE})
+	s.runAt(18, 0, true)
+	s.runAt(20, 0, true)
+	s.expectRuns(t, "10 started, 20 started")
+}
+
 func TestAStartWithNoCapacityIsTriedUntilTheNextIsDue(t *testing.T) {
 	s := everyTenSeconds(t, &peerv1.CronChange{})
 	s.Advance(10*second, 0)

@@ -1,6 +1,7 @@
 package cron
 
 import (
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 const (
 	longestInterval = 366 * 24 * time.Hour
 	everyHour       = 1<<24 - 1
-	specAdvice      = `give five fields such as "30 2 * * MON-FRI" (minute, hour, day, month, weekday from 0 for Sunday), or an interval such as "@every 10s"`
+	specAdvice      = `give five fields such as "30 2 * * MON-FRI" (minute, hour, day, month, weekday), or an interval such as "@every 10s"`
 )
 
 // Zones finds a time zone by its IANA name.
@@ -47,13 +48,43 @@ func TimesOf(c *storev1.Cron, zones Zones) (Times, error) {
 	if strings.Contains(spec, "=") {
 		return Times{}, fault.Invalid.Errorf("the schedule %.80q names a time zone, which is a setting of its own", c.Spec)
 	}
-	parsed, err := robfig.ParseStandard(spec)
+	if hasLongStep(spec) {
+		return Times{}, fault.Invalid.Errorf("the schedule %.80q has a step that is longer than its field; for an interval, write one such as \"@every 90m\"", c.Spec)
+	}
+	parsed, err := robfig.ParseStandard(withSundayAsZero(spec))
 	fields, hasFields := parsed.(*robfig.SpecSchedule)
 	if !hasFields {
 		return Times{}, fault.Invalid.Errorf("the schedule %.80q cannot be read (%.200v); %s", c.Spec, err, specAdvice)
 	}
 	fields.Location = time.UTC
 	return Times{fields: fields, zone: zone}, nil
+}
+
+// hasLongStep reports whether the minutes or the hours have a step that the library would take for once an hour, or a day.
+func hasLongStep(spec string) bool {
+	fields := strings.Fields(spec)
+	for i, most := range []int{60, 24}[:min(len(fields), 2)] {
+		_, text, _ := strings.Cut(fields[i], "/")
+		if step, err := strconv.Atoi(text); err == nil && step > most {
+			return true
+		}
+	}
+	return false
+}
+
+// withSundayAsZero rewrites the weekdays that crontabs allow and the library does not: 7, and a range that ends on Sunday.
+func withSundayAsZero(spec string) string {
+	cut := strings.LastIndex(spec, " ") + 1
+	days := strings.Split(spec[cut:], ",")
+	for i, day := range days {
+		first, last, _ := strings.Cut(day, "-")
+		if day == "7" {
+			days[i] = "0"
+		} else if last == "7" || last == "sun" && first != "sun" {
+			days[i] = first + "-6,0"
+		}
+	}
+	return spec[:cut] + strings.Join(days, ",")
 }
 
 // parseInterval refuses what the library would round in silence.

@@ -26,6 +26,8 @@ func create(spec, zone string, now int64) (Schedule, error) {
 func TestDueTimes(t *testing.T) {
 	for _, c := range []struct{ about, spec, zone, from, want string }{
 		{"weekdays", "30 2 * * mon-FRI", "utc", "2027-01-01T02:30:00Z", "01-04 02:30Z, 01-05 02:30Z"},
+		{"Sunday as 7", "0 0 * * 7", "", "2027-01-01T00:00:00Z", "01-03 00:00Z, 01-10 00:00Z"},
+		{"a weekend", "0 0 * * SAT-SUN", "", "2027-01-01T00:00:00Z", "01-02 00:00Z, 01-03 00:00Z, 01-09 00:00Z"},
 		{"a word", " @Daily\r\n", "Asia/Kolkata", "2027-01-01T00:00:00Z", "01-02 00:00+05:30, 01-03 00:00+05:30"},
 		{"an interval", "@every  90m", "", "2027-01-01T00:07:00.5Z", "01-01 01:37Z, 01-01 03:07Z"},
 		{"a leap day", "0 0 29 2 *", "America/New_York", "2040-12-31T12:00:00Z", "02-29 00:00-05:00"},
@@ -80,7 +82,8 @@ func TestABadScheduleIsRefusedWithItsCause(t *testing.T) {
 		{"* * * *", "", "expected exactly 5 fields"},
 		{"0 0 * * * *", "", "expected exactly 5 fields"},
 		{"61 * * * *", "", "above maximum (59)"},
-		{"0 0 * * 7", "", "from 0 for Sunday"},
+		{"0 0 * * 8", "", "above maximum"},
+		{"*/90 * * * *", "", "longer than its field"},
 		{"0 0 30 2 *", "", "never comes due"},
 		{"0 0 31 4,6 *", "Europe/Berlin", "never comes due"},
 		{"@every 0s", "", "whole seconds"},

@@ -16,6 +16,7 @@ import (
 	"github.com/perdure-dev/perdure/actors/engine/mail"
 	"github.com/perdure-dev/perdure/actors/engine/queue"
 	"github.com/perdure-dev/perdure/actors/engine/session"
+	"github.com/perdure-dev/perdure/actors/entity"
 	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/actors/orchestration"
 	"github.com/perdure-dev/perdure/actors/resources"
@@ -353,4 +354,24 @@ func TestOneHubsTimersDoNotHoldUpAnothers(t *testing.T) {
 	s.settle()
 	s.expectKeys(kv.TimerTable, 0)
 	s.expectBoundedBatches()
+}
+
+func TestARefusalThatMayPassSticksToItsCallAndNotToTheClientsKey(t *testing.T) {
+	s := newShard(t)
+	signal := func(call uint64) error {
+		tell := &peerv1.ShardRequest_Tell{Tell: entity.Signal(&pb.EntityOperationSignaledEvent{Operation: "add"})}
+		sent := s.submit(&peerv1.ShardRequest{Hub: 1, Id: "@counter@a", RequestId: []byte("the client's key"), Call: call, Op: tell})
+		s.settle()
+		return sent.Err
+	}
+	s.SetFullDisk("n")
+	first := signal(1)
+	s.SetFullDisk("")
+	if late, again, third := signal(1), signal(2), signal(3); first == nil || late == nil || again != nil || third != nil {
+		t.Errorf("the call gave %v, its late repeat %v, and the client's resends %v and %v", first, late, again, third)
+	}
+	found := s.do(&peerv1.ShardRequest{Hub: 1, Id: "@counter@a", Op: &peerv1.ShardRequest_Inspect{Inspect: &peerv1.Inspect{}}})
+	if waiting := found.Inspection.Actor.Inbox.GetCount(); waiting != 1 {
+		t.Errorf("%d signals wait", waiting)
+	}
 }

@@ -151,7 +151,10 @@ func (r *requests) earlierStart(terms *peerv1.StartTerms) *storev1.Receipt {
 	if !terms.GetResent() || len(terms.Digest) == 0 {
 		return nil
 	}
-	return r.receipts.Find(terms.Digest)
+	if receipt := r.receipts.Find(terms.Digest); receipt.GetCall() == 0 {
+		return receipt
+	}
+	return nil
 }
 
 func (r *requests) wouldStart(h *host.Hub, req *peerv1.ShardRequest) bool {
@@ -173,7 +176,7 @@ func (r *requests) answerFromReceipt(call *Call) bool {
 		return false
 	}
 	receipt := r.receipts.Find(call.Request.RequestId)
-	if receipt == nil {
+	if receipt == nil || receipt.Call != 0 && receipt.Call != call.Request.Call {
 		return false
 	}
 	call.Response = &peerv1.ShardResponse{Count: receipt.Count, InstanceId: receipt.InstanceId, Unchanged: receipt.Unchanged}
@@ -192,6 +195,10 @@ func (r *requests) saveReceipt(call *Call) {
 	if call.Err != nil {
 		receipt.RefusalKind = int32(fault.From(call.Err).Kind)
 		receipt.Refusal = call.Err.Error()
+	}
+	// The client has been told to send it again, and that must get a fresh answer.
+	if fault.Exhausted.Is(call.Err) {
+		receipt.Call = call.Request.Call
 	}
 	r.receipts.Save(call.Request.RequestId, receipt)
 }

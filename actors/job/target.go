@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -17,6 +18,9 @@ import (
 )
 
 const causeBytes = 400
+
+// ErrUntried is the outcome of a rewind that has been made, and is still on trial.
+var ErrUntried = errors.New("no worker has tried the rewind yet")
 
 // TargetOf returns a listed instance as a target. One that has not finished stays the same target when it continues as new.
 func TargetOf(j *storev1.Job, s *pb.OrchestrationState) *storev1.JobTarget {
@@ -83,6 +87,10 @@ func MayPass(err error) bool {
 
 // Settle counts a target's outcome. It returns what to list, unless the job has done what it was to.
 func Settle(j *storev1.Job, target *storev1.JobTarget, err error) *storev1.JobProblem {
+	if errors.Is(err, ErrUntried) {
+		j.Untried++
+		err = nil
+	}
 	if err == nil {
 		j.Done++
 		return nil

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	pb "github.com/perdure-dev/perdure/proto/durabletask"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
 
@@ -17,7 +16,8 @@ func Matches(s *storev1.Instance, f *storev1.InstanceFilter) bool {
 	case len(f.Statuses) > 0 && !slices.Contains(f.Statuses, s.Status),
 		f.Name != "" && !strings.EqualFold(f.Name, s.Name),
 		f.Version != nil && !strings.EqualFold(*f.Version, s.Version.GetValue()),
-		f.ErrorType != "" && !hasErrorType(s.Failure, f.ErrorType),
+		f.ErrorType != "" && !hasErrorType(s, f.ErrorType),
+		f.Job != 0 && !wasLastSteeredBy(s, f.Job),
 		f.TopLevel && s.Parent != nil,
 		BoundsFinish(f) && !Finished(s.Status):
 		return false
@@ -42,14 +42,12 @@ func HasTags(s *storev1.Instance, tags map[string]string) bool {
 	return true
 }
 
-// hasErrorType looks at the causes too, since SDKs wrap an activity's error in one of their own.
-func hasErrorType(failure *pb.TaskFailureDetails, errorType string) bool {
-	for ; failure != nil; failure = failure.InnerFailure {
-		if strings.EqualFold(failure.ErrorType, errorType) {
-			return true
-		}
-	}
-	return false
+func hasErrorType(s *storev1.Instance, errorType string) bool {
+	return slices.ContainsFunc(ErrorTypes(s), func(own string) bool { return strings.EqualFold(own, errorType) })
+}
+
+func wasLastSteeredBy(s *storev1.Instance, job uint64) bool {
+	return len(s.Steered) > 0 && s.Steered[len(s.Steered)-1].By.Job == job
 }
 
 func within(t int64, from, to *int64) bool {

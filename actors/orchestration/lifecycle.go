@@ -95,6 +95,7 @@ func (a *Actor) renewExecution() {
 	a.State.ExecutionId = a.Host.NewID()
 	a.State.Span = nil
 	a.State.RewoundFrom = nil
+	a.State.FailedSteps = nil
 	a.State.Clock += executionGap
 }
 
@@ -197,6 +198,7 @@ func (a *Actor) finish(events []*pb.HistoryEvent, actionID int32, status pb.Orch
 	s.Failure = failure
 	s.Completed = s.Updated
 	s.Dormant = false
+	a.settleCause()
 	a.Host.Record(append(events, a.stamp(actionID, &pb.HistoryEvent{EventType: &pb.HistoryEvent_ExecutionCompleted{
 		ExecutionCompleted: &pb.ExecutionCompletedEvent{OrchestrationStatus: status, Result: output, FailureDetails: failure},
 	}})))

@@ -89,6 +89,7 @@ func (a *Actor) acceptTurn(turn Turn, review *Review) (events []*pb.HistoryEvent
 		a.passTrial()
 	}
 	events = turn.Events()
+	a.noteFailedSteps(events)
 	a.Host.Inbox().Pop(len(turn.Mail))
 	s.Started = true
 	s.Clock = max(s.Clock, turn.Time)

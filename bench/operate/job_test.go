@@ -141,6 +141,46 @@ func TestAJobListsWhatItCouldNotDo(t *testing.T) {
 	contains(t, out, "0 of 3 done, 0 skipped, 3 failed", "a2", "cannot be rewound")
 }
 
+func TestAJobSaysWhichRewindsNoWorkerHasTried(t *testing.T) {
+	s := newSite(t)
+	harness.Check(t, s.Start(s.ctx, "family", "parent", "pay"))
+	s.awaitCount("--status failed", 2)
+	s.stopWorker()
+	job := new(adminv1.GetJobResponse)
+	s.read(job, "instance rewind --all --name pay --yes")
+	if job.Job.Done != 1 || job.Job.Untried != 1 || job.Job.Children != 1 {
+		t.Errorf("the job is {%v}", job)
+	}
+}
+
+func TestAJobsOwnHoldsCanBeLiftedAlone(t *testing.T) {
+	s := newSite(t)
+	s.startMany(4, "a", "wait")
+	s.cli("instance suspend a0")
+	id := s.cli("instance suspend --all --yes --no-wait")
+	s.awaitState(id, adminv1.JobState_JOB_STATE_DONE)
+	s.cli("instance resume a1")
+	s.cli("instance suspend a1")
+	contains(t, s.cli("instance resume --all --yes --job", id), "2 of 2 done")
+	contains(t, s.cli("instance list --status suspended"), "a0", "a1")
+}
+
+func TestARestoreCanCancelAJob(t *testing.T) {
+	t.Parallel()
+	s := openSite(t, "orders", harness.StartNode(t))
+	s.startMany(300, "a", "wait")
+	id := s.cli("instance terminate --all --rate 1 --yes --no-wait")
+	archive, node := t.TempDir()+"/backup", harness.NewNode(t, "restored")
+	run(t, s.node, "backup "+archive)
+	_, err := harness.CLI(t, "restore", archive, "--data-dir", node.DataDir, "--cancel-jobs")
+	harness.Check(t, err)
+	node.Start()
+	s.node = node
+	if job := s.awaitState(id, adminv1.JobState_JOB_STATE_CANCELED); s.count("--status terminated") > int(job.Done)+1 {
+		t.Errorf("the job {%v} went on", job)
+	}
+}
+
 func TestAJobThatIsCanceledSaysHowFarItCame(t *testing.T) {
 	s := newSite(t)
 	s.startMany(300, "a", "wait")

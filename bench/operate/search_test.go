@@ -21,7 +21,7 @@ func TestInstancesAreFilteredCountedAndExported(t *testing.T) {
 
 	for filter, want := range map[string]int{
 		"": 158, "--tag n=2": 3, "--tag n=2 --tag batch=done": 1, "--tag n=": 157, "--tag N=2": 0, "--error-type ERROR": 4, "--error-type Timeout": 0,
-		"--orchestration-version 2.0": 1, "--orchestration-version=": 157, "--finished-before 1h": 0, "--finished-since 1h --tag n=2": 2,
+		"--orchestration-version 2.0": 1, "--unversioned": 157, "--finished-before 1h": 0, "--finished-since 1h --tag n=2": 2,
 	} {
 		s.expectCount(filter, want)
 		if lines := strings.Count(s.cli("instance list --jsonl "+filter), `"instanceId"`); lines != want {
@@ -32,6 +32,9 @@ func TestInstancesAreFilteredCountedAndExported(t *testing.T) {
 	if got := strings.Join(strings.Fields(s.cli("instance count --by name,Status")), " "); got != table {
 		t.Errorf("the groups are %q, want %q", got, table)
 	}
+	s.expectRefusal("give it once", "instance count --tag n=1 --tag n=2")
+	s.expectRefusal("give it once", "instance count --name wait --name echo")
+	s.expectRefusal("give --unversioned", "instance count --orchestration-version=")
 	s.expectRefusal("--by takes", "instance count --by colour")
 	contains(t, s.cli("instance list --jsonl --payloads --id-prefix done149"), `"output":"\"input\""`)
 

@@ -7,10 +7,13 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/perdure-dev/perdure/actors/engine/kv"
+	"github.com/perdure-dev/perdure/actors/job"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/membership"
 	"github.com/perdure-dev/perdure/cluster/replica"
@@ -26,6 +29,9 @@ const credentialsLevel = 2
 type RestoreOptions struct {
 	// KeepCredentials leaves tokens and Web PubSub keys as valid as they were at the backup.
 	KeepCredentials bool
+	// CancelJobs stops the bulk jobs that were under way at the backup. OnJob, if set, is told of each in any case.
+	CancelJobs bool
+	OnJob      func(*storev1.Job)
 	// Progress is told how many of the archive's bytes have been read.
 	Progress func(read int64)
 }
@@ -40,7 +46,7 @@ func Restore(archive *io.SectionReader, dir string, options RestoreOptions) (*st
 	if err != nil {
 		return nil, err
 	}
-	r := &restoration{dir: filepath.Join(dir, membership.GroupsDir), format: format, imports: map[string]*replica.Import{}, whole: map[string]bool{}}
+	r := &restoration{options: options, dir: filepath.Join(dir, membership.GroupsDir), format: format, imports: map[string]*replica.Import{}, whole: map[string]bool{}}
 	if !options.KeepCredentials {
 		r.format = max(format, credentialsLevel)
 		// An identity provider dates its tokens in whole seconds.
@@ -49,7 +55,7 @@ func Restore(archive *io.SectionReader, dir string, options RestoreOptions) (*st
 	err = membership.Found(dir, r.format, func(node, cluster string) error {
 		r.node = node
 		r.cluster = cluster
-		return r.store(archive, options.Progress)
+		return r.store(archive)
 	})
 	if err != nil {
 		return nil, err
@@ -60,6 +66,7 @@ func Restore(archive *io.SectionReader, dir string, options RestoreOptions) (*st
 }
 
 type restoration struct {
+	options            RestoreOptions
 	dir, node, cluster string
 	format             uint32
 	imports            map[string]*replica.Import
@@ -69,8 +76,8 @@ type restoration struct {
 	tokensValidFrom time.Time
 }
 
-func (r *restoration) store(archive *io.SectionReader, progress func(read int64)) error {
-	err := readPages(archive, progress, r.add)
+func (r *restoration) store(archive *io.SectionReader) error {
+	err := readPages(archive, r.options.Progress, r.add)
 	for _, in := range r.imports {
 		err = errors.Join(err, in.Close())
 	}
@@ -100,14 +107,34 @@ func (r *restoration) add(page *storev1.BackupPage) (err error) {
 		r.imports[page.Group] = in
 	}
 	for i, key := range page.Keys {
-		if page.Group == catalog.GroupCatalog && string(key) == catalog.RecordKey {
-			if page.Values[i], err = r.adopt(page.Values[i]); err != nil {
-				return err
-			}
+		switch {
+		case page.Group != catalog.GroupCatalog:
+		case string(key) == catalog.RecordKey:
+			page.Values[i], err = r.adopt(page.Values[i])
+		case strings.HasPrefix(string(key), kv.JobPrefix):
+			page.Values[i], err = r.adoptJob(page.Values[i])
+		}
+		if err != nil {
+			return err
 		}
 	}
 	r.whole[page.Group] = page.Last
 	return in.Put(page.Keys, page.Values)
+}
+
+func (r *restoration) adoptJob(stored []byte) ([]byte, error) {
+	j := new(storev1.Job)
+	if err := proto.Unmarshal(stored, j); err != nil || !j.Confirmed || job.HasEnded(j) {
+		return stored, err
+	}
+	if r.options.OnJob != nil {
+		r.options.OnJob(j)
+	}
+	if r.options.CancelJobs {
+		j.State = job.Canceling
+		j.SentThrough = nil // It repeats no request.
+	}
+	return proto.Marshal(j)
 }
 
 // adopt gives the catalog to the new node.

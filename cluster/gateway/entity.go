@@ -29,7 +29,7 @@ func (g *Gateway) Signal(ctx context.Context, hub *catalog.Hub, req *pb.SignalEn
 	}
 	requestID := sha256.Sum256(fmt.Appendf(nil, "%d %s %s", hub.Id, event.RequestId, id))
 	signal := g.telling(hub, id, entity.Signal(event))
-	signal.RequestId = requestID[:16]
+	g.nameByClient(signal, requestID[:16])
 	_, err = g.send(ctx, hub, signal)
 	return &pb.SignalEntityResponse{}, err
 }

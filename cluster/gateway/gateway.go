@@ -7,11 +7,13 @@ package gateway
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"log/slog"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/dispatch"
 	"github.com/perdure-dev/perdure/cluster/quota"
@@ -67,6 +69,14 @@ func newRequestID() []byte {
 	id := make([]byte, 16)
 	_, _ = rand.Read(id) // It never fails.
 	return id
+}
+
+// nameByClient gives a request an id that the client's resends will share.
+func (g *Gateway) nameByClient(req *peerv1.ShardRequest, id []byte) {
+	if g.view().Level() >= actors.LevelRecords {
+		req.Call = binary.BigEndian.Uint64(req.RequestId)
+	}
+	req.RequestId = id
 }
 
 // telling makes the request that carries a client's message.

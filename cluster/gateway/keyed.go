@@ -91,7 +91,7 @@ func (k *Keyed) RaiseEvent(ctx context.Context, req *pb.RaiseEventRequest) error
 		return err
 	}
 	event := k.g.telling(k.hub, req.InstanceId, eventMessage(req))
-	event.RequestId = k.receiptID(req)
+	k.g.nameByClient(event, k.receiptID(req))
 	_, err := k.g.send(ctx, k.hub, event)
 	return err
 }

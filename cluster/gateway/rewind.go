@@ -2,11 +2,13 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/actors/job"
 	"github.com/perdure-dev/perdure/actors/limit"
 	"github.com/perdure-dev/perdure/actors/orchestration"
 	"github.com/perdure-dev/perdure/cluster/caller"
@@ -28,10 +30,13 @@ func (g *Gateway) Rewind(ctx context.Context, hub *catalog.Hub, req *pb.RewindIn
 	}
 	tell := g.telling(hub, id, &storev1.Message{Kind: &storev1.Message_Rewind{Rewind: rewind}})
 	tell.By = g.by(caller.WithReason(ctx, req.Reason.GetValue()))
-	return &pb.RewindInstanceResponse{}, g.rewind(ctx, hub, tell)
+	if err := g.rewind(ctx, hub, tell); err != nil && !errors.Is(err, job.ErrUntried) {
+		return nil, err
+	}
+	return &pb.RewindInstanceResponse{}, nil
 }
 
-// rewind takes the request that tells an instance to.
+// rewind takes the request that tells an instance to, and ends as awaitTrial does.
 func (g *Gateway) rewind(ctx context.Context, hub *catalog.Hub, req *peerv1.ShardRequest) error {
 	if err := g.checkFamily(ctx, hub, req.Id, req.GetTell().GetRewind()); err != nil {
 		return err
@@ -87,7 +92,7 @@ func (g *Gateway) checkAncestors(ctx context.Context, hub *catalog.Hub, id strin
 	return nil
 }
 
-// awaitTrial returns an error only if the rewind has been undone.
+// awaitTrial returns why the rewind has been undone, or job.ErrUntried if that is not known in time.
 func (g *Gateway) awaitTrial(ctx context.Context, hub *catalog.Hub, id string) error {
 	patience := trialPatience
 	if deadline, ok := ctx.Deadline(); ok {
@@ -96,7 +101,10 @@ func (g *Gateway) awaitTrial(ctx context.Context, hub *catalog.Hub, id string) e
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	// The rewind has been committed, so a failure to read how it went is not its failure.
-	resp, _ := g.get(ctx, hub, id, &peerv1.Get{Until: peerv1.Until_UNTIL_REWOUND})
+	resp, err := g.get(ctx, hub, id, &peerv1.Get{Until: peerv1.Until_UNTIL_REWOUND})
+	if err != nil {
+		return job.ErrUntried
+	}
 	if resp.GetInstance().GetOrchestrationStatus() != orchestration.Failed {
 		return nil
 	}

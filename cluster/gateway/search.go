@@ -46,7 +46,7 @@ func (g *Gateway) scanOf(filter *storev1.InstanceFilter, detail peerv1.Detail) (
 	if scan.Filter == nil {
 		return scan, nil
 	}
-	return scan, g.view().Require(actors.LevelRecords, "a filter by version, error type or time of finishing")
+	return scan, g.view().Require(actors.LevelRecords, "a filter by version, error type, job or time of finishing")
 }
 
 // Search reads a page of the instances that pass a filter, in the order of state.ScanOf.

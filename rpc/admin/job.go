@@ -98,8 +98,8 @@ func (s *Service) ListJobs(ctx context.Context, req *adminv1.ListJobsRequest) (*
 
 func jobNumber(id string) (uint64, error) {
 	number, err := strconv.ParseUint(id, 10, 32)
-	if err != nil {
-		return 0, fault.Invalid.Errorf("a job's id is a number, and %.40q is not; `perdure job list` shows them", id)
+	if err != nil || number == 0 {
+		return 0, fault.Invalid.Errorf("a job's id is a number from 1, and %.40q is not; `perdure job list` shows them", id)
 	}
 	return number, nil
 }
@@ -124,6 +124,7 @@ func showJob(j *storev1.Job) *adminv1.Job {
 		Rate: j.Rate, Subject: j.By.Subject, Reason: j.By.Reason, State: adminv1.JobState(j.State),
 		Created: actors.Timestamp(j.Created), Ended: timeUnlessZero(j.Ended),
 		Matched: uint32(j.Matched), Done: uint32(j.Done), Skipped: uint32(j.Skipped), Failed: uint32(j.Failed), Cause: j.Cause,
+		Children: uint32(j.Children), Untried: uint32(j.Untried),
 	}
 }
 

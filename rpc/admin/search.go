@@ -24,14 +24,18 @@ func storeFilter(f *adminv1.InstanceFilter) (*storev1.InstanceFilter, error) {
 		CreatedFrom: gateway.Bound(f.CreatedFrom), CreatedTo: gateway.Bound(f.CreatedTo),
 		FinishedFrom: gateway.Bound(f.FinishedFrom), FinishedTo: gateway.Bound(f.FinishedTo),
 	}
-	return stored, gateway.CheckFilter(stored)
+	var err error
+	if f.Job != "" {
+		stored.Job, err = jobNumber(f.Job)
+	}
+	return stored, cmp.Or(err, gateway.CheckFilter(stored))
 }
 
 func showFilter(f *storev1.InstanceFilter) *adminv1.InstanceFilter {
 	return &adminv1.InstanceFilter{
 		Statuses: f.Statuses, Name: f.Name, IdPrefix: f.IdPrefix, Tags: f.Tags, Version: f.Version, ErrorType: f.ErrorType,
 		CreatedFrom: showBound(f.CreatedFrom), CreatedTo: showBound(f.CreatedTo),
-		FinishedFrom: showBound(f.FinishedFrom), FinishedTo: showBound(f.FinishedTo),
+		FinishedFrom: showBound(f.FinishedFrom), FinishedTo: showBound(f.FinishedTo), Job: showJobNumber(f.Job),
 	}
 }
 
@@ -46,7 +50,7 @@ func showBound(micros *int64) *timestamppb.Timestamp {
 func (s *Service) ListInstances(ctx context.Context, req *adminv1.ListInstancesRequest) (*adminv1.ListInstancesResponse, error) {
 	filter, err := storeFilter(&adminv1.InstanceFilter{
 		Statuses: req.Statuses, Name: req.Name, IdPrefix: req.IdPrefix, Tags: req.Tags, Version: req.Version, ErrorType: req.ErrorType,
-		CreatedFrom: req.CreatedFrom, CreatedTo: req.CreatedTo, FinishedFrom: req.FinishedFrom, FinishedTo: req.FinishedTo,
+		CreatedFrom: req.CreatedFrom, CreatedTo: req.CreatedTo, FinishedFrom: req.FinishedFrom, FinishedTo: req.FinishedTo, Job: req.Job,
 	})
 	if err != nil {
 		return nil, err

@@ -568,6 +568,7 @@ declare namespace api {
     errorType?: string;
     finishedFrom?: string;
     finishedTo?: string;
+    job?: string;
   }
   interface Job {
     id?: string;
@@ -586,6 +587,8 @@ declare namespace api {
     skipped?: number;
     failed?: number;
     cause?: string;
+    children?: number;
+    untried?: number;
   }
   type JobAction =
     | "JOB_ACTION_UNSPECIFIED"
@@ -657,6 +660,7 @@ declare namespace api {
     finishedFrom?: string;
     finishedTo?: string;
     payloads?: boolean;
+    job?: string;
   }
   interface ListInstancesResponse {
     instances?: OrchestrationState[];

@@ -35,6 +35,9 @@ func (a *Actor) ReceiveFrom(cause Cause, message *storev1.Message) error {
 	after := a.stored.Record.Instance
 	changed := after != before || after.GetStatus() != status
 	replaced := changed && before != nil && !orchestration.Finished(status)
+	if message.GetRestart() != nil {
+		after.Steered = before.Steered
+	}
 	record := &storev1.AuditRecord{Time: a.runtime.now, By: cause.By, Target: a.stored.ID}
 	switch verb := verbOf(message); {
 	case cause.RestartOf != "":

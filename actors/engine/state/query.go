@@ -28,7 +28,7 @@ func ScanOf(f *storev1.InstanceFilter, detail peerv1.Detail) *peerv1.Scan {
 		scan.From = f.FinishedFrom
 		scan.To = f.FinishedTo
 	}
-	if orchestration.BoundsFinish(f) || f.Version != nil || f.ErrorType != "" || f.TopLevel {
+	if orchestration.BoundsFinish(f) || f.Version != nil || f.ErrorType != "" || f.TopLevel || f.Job != 0 {
 		scan.Filter = f
 	}
 	if f.ErrorType != "" && len(f.Statuses) == 0 {
@@ -126,8 +126,11 @@ func describeBriefly(s *storev1.Instance) *pb.OrchestrationState {
 		InstanceId: s.Id, ExecutionId: wrapperspb.String(s.ExecutionId), Name: s.Name, Version: s.Version,
 		OrchestrationStatus: s.Status, CreatedTimestamp: actors.Timestamp(s.Created),
 	}
-	if s.Failure != nil {
-		state.FailureDetails = &pb.TaskFailureDetails{ErrorType: s.Failure.ErrorType}
+	if types := orchestration.ErrorTypes(s); len(types) > 0 {
+		state.FailureDetails = &pb.TaskFailureDetails{ErrorType: types[len(types)-1]}
+	}
+	if s.Parent != nil {
+		state.ParentInstanceId = wrapperspb.String(s.Parent.OrchestrationInstance.GetInstanceId())
 	}
 	return state
 }

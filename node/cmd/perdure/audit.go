@@ -3,8 +3,11 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
+	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
@@ -44,6 +47,9 @@ func auditCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(records) == 0 && query.Hub != "" && !slices.ContainsFunc(hubNames(c, ""), func(name string) bool { return strings.EqualFold(name, query.Hub) }) {
+			c.note("`perdure hub list` has no hub %s.", query.Hub)
+		}
 		return c.print(encoded, func() {
 			c.table("TIME,SUBJECT,ACTION,HUB,TARGET,DETAIL,REASON", rowsOf(records, func(r *adminv1.AuditRecord) []any {
 				return []any{r.Time, r.Subject, r.Action, r.Hub, r.Target, detailOf(r), r.Reason}
@@ -57,6 +63,9 @@ func eachRecord(c *client, query *adminv1.ListAuditRequest, limit uint32, token 
 		query.PageSize = size
 		query.PageToken = token
 		page, err := c.admin.ListAudit(c.ctx, query)
+		if query.Hub == "" && connect.CodeOf(err) == connect.CodePermissionDenied {
+			return 0, "", errors.New("the whole audit needs a role on the whole cluster; name a hub with --hub")
+		}
 		if err != nil {
 			return 0, "", err
 		}

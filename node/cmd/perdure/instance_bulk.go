@@ -70,6 +70,9 @@ func (b *bulk) run(c *client) error {
 	switch {
 	case err != nil:
 		return err
+	case job.Matched == 0 && b.noWait:
+		c.note("No instance matches %s, so there is no job.", describeFilter(job.Filter))
+		return c.print(job, func() {})
 	case job.Matched == 0:
 		return c.done(job, "No instance matches %s.", describeFilter(job.Filter))
 	case b.noWait:
@@ -92,10 +95,7 @@ func (b *bulk) confirm(c *client, id string) (*adminv1.Job, error) {
 	case job.Matched == 0:
 		return job, nil
 	}
-	c.note("%d instances in the hub %s match %s.", job.Matched, c.hub, describeFilter(job.Filter))
-	if job.Action == adminv1.JobAction_JOB_ACTION_RESTART {
-		c.note("Sub-orchestrations are left to their parents.")
-	}
+	describeTargets(c, job)
 	if !b.yes {
 		if err := ask(c, b.cmd.InOrStdin(), showAction(job)+" them?"); err != nil {
 			return nil, err
@@ -103,6 +103,22 @@ func (b *bulk) confirm(c *client, id string) (*adminv1.Job, error) {
 	}
 	confirmed, err := c.admin.ConfirmJob(c.ctx, &adminv1.ConfirmJobRequest{Hub: c.hub, Id: id})
 	return confirmed.GetJob(), err
+}
+
+func describeTargets(c *client, job *adminv1.Job) {
+	subject := fmt.Sprintf("%d instances in the hub %s match", job.Matched, c.hub)
+	if job.Matched == 1 {
+		subject = fmt.Sprintf("1 instance in the hub %s matches", c.hub)
+	}
+	c.note("%s %s.", subject, describeFilter(job.Filter))
+	switch {
+	case job.Action == adminv1.JobAction_JOB_ACTION_RESTART:
+		c.note("Sub-orchestrations are left to their parents.")
+	case job.Children > 0 && job.Action == adminv1.JobAction_JOB_ACTION_REWIND:
+		c.note("Sub-orchestrations among them: %d. A parent that has failed stays so unless it is rewound too.", job.Children)
+	case job.Children > 0:
+		c.note("Sub-orchestrations among them: %d.", job.Children)
+	}
 }
 
 var errNotConfirmed = errors.New("nothing was changed; answer yes to go on, or add --yes")

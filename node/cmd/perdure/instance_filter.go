@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,17 +23,70 @@ func addFilterFlags(cmd *cobra.Command) filterFlags {
 	f := filterFlags{InstanceFilter: new(adminv1.InstanceFilter), set: pflag.NewFlagSet("filters", pflag.ContinueOnError)}
 	f.set.Var(statusFlag{&f.Statuses}, "status", "only these: "+cell(statusNames))
 	f.set.StringVar(&f.Name, "name", "", "only this orchestration")
-	f.set.Var(optionalFlag{&f.Version}, "orchestration-version", "only this `VERSION`; '' is none")
+	f.set.Func("orchestration-version", "only this `VERSION`", f.setVersion)
+	f.set.BoolFunc("unversioned", "only those that have no version", f.setUnversioned)
+	f.set.StringVar(&f.Job, "job", "", "only those that the job with this `ID` was the last to steer")
 	f.set.StringVar(&f.IdPrefix, "id-prefix", "", "only ids that start with this")
-	f.set.Var(tagFlag{&f.Tags}, "tag", "only those with this tag, of any value after KEY=; may be repeated")
-	f.set.StringVar(&f.ErrorType, "error-type", "", "only those that failed with an error of this `TYPE`, or were caused to by one")
+	f.set.Func("tag", "only those with this tag, as `KEY=VALUE` or for any value KEY=; may be repeated", f.addTag)
+	f.set.StringVar(&f.ErrorType, "error-type", "", "only those that failed with an error of this `TYPE`, or because of one")
 	f.set.Var(timeFlag{value: &f.CreatedFrom}, "since", "only those created since this time, or this long ago")
 	f.set.Var(timeFlag{value: &f.CreatedTo}, "before", "only those created up to this time, or this long ago")
 	f.set.Var(timeFlag{value: &f.FinishedFrom}, "finished-since", "only those that finished since this time, or this long ago")
 	f.set.Var(timeFlag{value: &f.FinishedTo}, "finished-before", "only those that finished up to this time, or this long ago")
+	for _, name := range []string{"name", "id-prefix", "error-type", "job"} {
+		flag := f.set.Lookup(name)
+		flag.Value = &onceFlag{Value: flag.Value}
+	}
 	cmd.Flags().AddFlagSet(f.set)
 	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statusNames, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 	return f
+}
+
+var errRepeated = errors.New("an instance has only one, so give it once")
+
+// onceFlag refuses a second value, which would replace the first where its user means either.
+type onceFlag struct {
+	pflag.Value
+	isSet bool
+}
+
+func (f *onceFlag) Set(text string) error {
+	if f.isSet && text != f.String() {
+		return errRepeated
+	}
+	f.isSet = true
+	return f.Value.Set(text)
+}
+
+func (f filterFlags) setVersion(version string) error {
+	switch {
+	case version == "":
+		return errors.New("it is empty; for those that have none, give --unversioned")
+	case f.Version != nil:
+		return errRepeated
+	}
+	f.Version = &version
+	return nil
+}
+
+func (f filterFlags) setUnversioned(text string) error {
+	isAsked, err := strconv.ParseBool(text)
+	switch {
+	case !isAsked:
+		return err
+	case f.Version != nil:
+		return errors.New("give either this or --orchestration-version")
+	}
+	f.Version = new("")
+	return nil
+}
+
+func (f filterFlags) addTag(text string) error {
+	key, value, _ := strings.Cut(text, "=")
+	if earlier, isSet := f.Tags[key]; isSet && earlier != value {
+		return errRepeated
+	}
+	return tagFlag{&f.Tags}.Set(text)
 }
 
 // typed names those that are on the command line. An environment variable that is meant for listings must not get in the
@@ -71,9 +125,11 @@ func describeFilter(f *adminv1.InstanceFilter) string {
 	}
 	add("status", strings.Join(namesOf(f.Statuses, showStatus), ","))
 	add("name", f.Name)
-	if f.Version != nil {
-		add("orchestration-version", "'"+*f.Version+"'")
+	add("orchestration-version", f.GetVersion())
+	if f.Version != nil && *f.Version == "" {
+		words = append(words, "--unversioned")
 	}
+	add("job", f.Job)
 	add("id-prefix", f.IdPrefix)
 	for _, key := range slices.Sorted(maps.Keys(f.Tags)) {
 		add("tag", key+"="+f.Tags[key])

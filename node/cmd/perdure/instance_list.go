@@ -19,7 +19,7 @@ func init() { register("instance", instanceListCommand, instanceCountCommand) }
 func listRequest(hub string, f *adminv1.InstanceFilter) *adminv1.ListInstancesRequest {
 	return &adminv1.ListInstancesRequest{
 		Hub: hub, Statuses: f.Statuses, Name: f.Name, IdPrefix: f.IdPrefix, Tags: f.Tags, Version: f.Version, ErrorType: f.ErrorType,
-		CreatedFrom: f.CreatedFrom, CreatedTo: f.CreatedTo, FinishedFrom: f.FinishedFrom, FinishedTo: f.FinishedTo,
+		CreatedFrom: f.CreatedFrom, CreatedTo: f.CreatedTo, FinishedFrom: f.FinishedFrom, FinishedTo: f.FinishedTo, Job: f.Job,
 	}
 }
 

@@ -36,6 +36,9 @@ func showProgress(job *adminv1.Job) string {
 	if job.State == adminv1.JobState_JOB_STATE_LISTING {
 		text = fmt.Sprintf("%d found so far", job.Matched)
 	}
+	if job.Untried > 0 {
+		text += fmt.Sprintf("; no worker had tried %d of the rewinds, and those that their code refuses will be failed again", job.Untried)
+	}
 	if job.Cause != "" && !hasEnded(job) {
 		text += "; waiting, since " + job.Cause
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/perdure-dev/perdure/actors/job"
 	"github.com/perdure-dev/perdure/cluster/backup"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -32,6 +33,13 @@ func restoreCommand() *cobra.Command {
 			return err
 		}
 		options.Progress = everySecond(func(read int64) { p.note("%d%% restored", 100*read/info.Size()) })
+		options.OnJob = func(j *storev1.Job) {
+			fate := "It goes on when the node starts; to stop it, restore again with --cancel-jobs."
+			if options.CancelJobs {
+				fate = "It is canceled."
+			}
+			p.note("Job %d, to %s %d instances, was under way at the backup. %s", j.Number, job.Verb(j.Action), j.Matched, fate)
+		}
 		restored, err := backup.Restore(io.NewSectionReader(file, 0, info.Size()), dir, options)
 		if err != nil {
 			return err
@@ -44,6 +52,7 @@ func restoreCommand() *cobra.Command {
 		})
 	})
 	cmd.Flags().StringVar(&dir, "data-dir", "./perdure-data", "the `DIR` to fill, which must be empty or missing")
+	cmd.Flags().BoolVar(&options.CancelJobs, "cancel-jobs", false, "stop the bulk jobs that were under way at the backup")
 	cmd.Flags().BoolVar(&options.KeepCredentials, "keep-credentials", false,
 		"keep tokens and Web PubSub keys valid; only if none has been revoked or replaced since the backup")
 	return cmd

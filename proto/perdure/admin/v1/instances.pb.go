@@ -32,7 +32,8 @@ const (
 	Grouping_GROUPING_NAME        Grouping = 1
 	Grouping_GROUPING_STATUS      Grouping = 2
 	Grouping_GROUPING_VERSION     Grouping = 3
-	Grouping_GROUPING_ERROR_TYPE  Grouping = 4
+	// That of the innermost cause.
+	Grouping_GROUPING_ERROR_TYPE Grouping = 4
 )
 
 // Enum value maps for Grouping.
@@ -155,7 +156,9 @@ type ListInstancesRequest struct {
 	FinishedFrom *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=finished_from,json=finishedFrom,proto3" json:"finished_from,omitempty"`
 	FinishedTo   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=finished_to,json=finishedTo,proto3" json:"finished_to,omitempty"`
 	// Include inputs, outputs and custom statuses.
-	Payloads      bool `protobuf:"varint,14,opt,name=payloads,proto3" json:"payloads,omitempty"`
+	Payloads bool `protobuf:"varint,14,opt,name=payloads,proto3" json:"payloads,omitempty"`
+	// As in InstanceFilter.
+	Job           string `protobuf:"bytes,15,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +291,13 @@ func (x *ListInstancesRequest) GetPayloads() bool {
 	return false
 }
 
+func (x *ListInstancesRequest) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
 type ListInstancesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The newest first or, with a bound on the time of finishing, the last to finish first.
@@ -356,9 +366,11 @@ type InstanceFilter struct {
 	// Empty: those that have none.
 	Version *string `protobuf:"bytes,7,opt,name=version,proto3,oneof" json:"version,omitempty"`
 	// That of the failure, or of one that caused it.
-	ErrorType     string                 `protobuf:"bytes,8,opt,name=error_type,json=errorType,proto3" json:"error_type,omitempty"`
-	FinishedFrom  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=finished_from,json=finishedFrom,proto3" json:"finished_from,omitempty"`
-	FinishedTo    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=finished_to,json=finishedTo,proto3" json:"finished_to,omitempty"`
+	ErrorType    string                 `protobuf:"bytes,8,opt,name=error_type,json=errorType,proto3" json:"error_type,omitempty"`
+	FinishedFrom *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=finished_from,json=finishedFrom,proto3" json:"finished_from,omitempty"`
+	FinishedTo   *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=finished_to,json=finishedTo,proto3" json:"finished_to,omitempty"`
+	// Those that the job with this id was the last to steer.
+	Job           string `protobuf:"bytes,11,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +473,13 @@ func (x *InstanceFilter) GetFinishedTo() *timestamppb.Timestamp {
 		return x.FinishedTo
 	}
 	return nil
+}
+
+func (x *InstanceFilter) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
 }
 
 type CountInstancesRequest struct {
@@ -1839,7 +1858,7 @@ var File_perdure_admin_v1_instances_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\n" +
-	" perdure/admin/v1/instances.proto\x12\x10perdure.admin.v1\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cperdure/admin/v1/audit.proto\"\xa4\x05\n" +
+	" perdure/admin/v1/instances.proto\x12\x10perdure.admin.v1\x1a\x18durabletask/entity.proto\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cperdure/admin/v1/audit.proto\"\xb6\x05\n" +
 	"\x14ListInstancesRequest\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\tR\x03hub\x120\n" +
 	"\bstatuses\x18\x02 \x03(\x0e2\x14.OrchestrationStatusR\bstatuses\x12\x12\n" +
@@ -1859,7 +1878,8 @@ const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\rfinished_from\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\ffinishedFrom\x12;\n" +
 	"\vfinished_to\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"finishedTo\x12\x1a\n" +
-	"\bpayloads\x18\x0e \x01(\bR\bpayloads\x1a7\n" +
+	"\bpayloads\x18\x0e \x01(\bR\bpayloads\x12\x10\n" +
+	"\x03job\x18\x0f \x01(\tR\x03job\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
@@ -1867,7 +1887,7 @@ const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\b_version\"r\n" +
 	"\x15ListInstancesResponse\x121\n" +
 	"\tinstances\x18\x01 \x03(\v2\x13.OrchestrationStateR\tinstances\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xae\x04\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc0\x04\n" +
 	"\x0eInstanceFilter\x120\n" +
 	"\bstatuses\x18\x01 \x03(\x0e2\x14.OrchestrationStatusR\bstatuses\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
@@ -1882,7 +1902,8 @@ const file_perdure_admin_v1_instances_proto_rawDesc = "" +
 	"\rfinished_from\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\ffinishedFrom\x12;\n" +
 	"\vfinished_to\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"finishedTo\x1a7\n" +
+	"finishedTo\x12\x10\n" +
+	"\x03job\x18\v \x01(\tR\x03job\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +

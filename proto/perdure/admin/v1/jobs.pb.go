@@ -171,7 +171,11 @@ type Job struct {
 	// They were refused.
 	Failed uint32 `protobuf:"varint,15,opt,name=failed,proto3" json:"failed,omitempty"`
 	// Why it was given up, or else what it is waiting for.
-	Cause         string `protobuf:"bytes,16,opt,name=cause,proto3" json:"cause,omitempty"`
+	Cause string `protobuf:"bytes,16,opt,name=cause,proto3" json:"cause,omitempty"`
+	// How many of the matched are sub-orchestrations.
+	Children uint32 `protobuf:"varint,17,opt,name=children,proto3" json:"children,omitempty"`
+	// How many of the done are rewinds that no worker had tried when the job went on. Such a one may yet be undone.
+	Untried       uint32 `protobuf:"varint,18,opt,name=untried,proto3" json:"untried,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +320,20 @@ func (x *Job) GetCause() string {
 		return x.Cause
 	}
 	return ""
+}
+
+func (x *Job) GetChildren() uint32 {
+	if x != nil {
+		return x.Children
+	}
+	return 0
+}
+
+func (x *Job) GetUntried() uint32 {
+	if x != nil {
+		return x.Untried
+	}
+	return 0
 }
 
 // An instance that was skipped, or failed.
@@ -943,7 +961,7 @@ var File_perdure_admin_v1_jobs_proto protoreflect.FileDescriptor
 
 const file_perdure_admin_v1_jobs_proto_rawDesc = "" +
 	"\n" +
-	"\x1bperdure/admin/v1/jobs.proto\x12\x10perdure.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a perdure/admin/v1/instances.proto\"\x8f\x04\n" +
+	"\x1bperdure/admin/v1/jobs.proto\x12\x10perdure.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a perdure/admin/v1/instances.proto\"\xc5\x04\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x123\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x1b.perdure.admin.v1.JobActionR\x06action\x128\n" +
@@ -961,7 +979,9 @@ const file_perdure_admin_v1_jobs_proto_rawDesc = "" +
 	"\x04done\x18\r \x01(\rR\x04done\x12\x18\n" +
 	"\askipped\x18\x0e \x01(\rR\askipped\x12\x16\n" +
 	"\x06failed\x18\x0f \x01(\rR\x06failed\x12\x14\n" +
-	"\x05cause\x18\x10 \x01(\tR\x05cause\"]\n" +
+	"\x05cause\x18\x10 \x01(\tR\x05cause\x12\x1a\n" +
+	"\bchildren\x18\x11 \x01(\rR\bchildren\x12\x18\n" +
+	"\auntried\x18\x12 \x01(\rR\auntried\"]\n" +
 	"\n" +
 	"JobProblem\x12\x1f\n" +
 	"\vinstance_id\x18\x01 \x01(\tR\n" +

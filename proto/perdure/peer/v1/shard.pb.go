@@ -146,7 +146,7 @@ const (
 	Detail_DETAIL_UNSPECIFIED Detail = 0
 	// The name and the status.
 	Detail_DETAIL_NAME Detail = 1
-	// Those, and the ids, the version, the creation time and the error's type.
+	// Those, and the ids, the parent's, the version, the creation time and the type of the innermost error.
 	Detail_DETAIL_BRIEF Detail = 2
 )
 
@@ -220,7 +220,9 @@ type ShardRequest struct {
 	// From level 2, beside a tell or a purge that the audit records.
 	By *v1.Attribution `protobuf:"bytes,21,opt,name=by,proto3" json:"by,omitempty"`
 	// From level 2, beside a request of a bulk job.
-	Guard         *Guard `protobuf:"bytes,22,opt,name=guard,proto3" json:"guard,omitempty"`
+	Guard *Guard `protobuf:"bytes,22,opt,name=guard,proto3" json:"guard,omitempty"`
+	// Beside a request id that the client has chosen: tells this call from the client's others.
+	Call          uint64 `protobuf:"fixed64,23,opt,name=call,proto3" json:"call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -426,6 +428,13 @@ func (x *ShardRequest) GetGuard() *Guard {
 		return x.Guard
 	}
 	return nil
+}
+
+func (x *ShardRequest) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
 }
 
 type isShardRequest_Op interface {
@@ -2066,7 +2075,7 @@ var File_perdure_peer_v1_shard_proto protoreflect.FileDescriptor
 
 const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\n" +
-	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1dperdure/peer/v1/inspect.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1cperdure/store/v1/audit.proto\x1a\x1dperdure/store/v1/filter.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xde\a\n" +
+	"\x1bperdure/peer/v1/shard.proto\x12\x0fperdure.peer.v1\x1a\x18durabletask/entity.proto\x1a\x1adurabletask/instance.proto\x1a\x18durabletask/worker.proto\x1a\x1dperdure/peer/v1/inspect.proto\x1a\x1cperdure/store/v1/actor.proto\x1a\x1cperdure/store/v1/audit.proto\x1a\x1dperdure/store/v1/filter.proto\x1a\x1eperdure/store/v1/message.proto\x1a\x1cperdure/store/v1/shard.proto\"\xf2\a\n" +
 	"\fShardRequest\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x10\n" +
 	"\x03hub\x18\x02 \x01(\x04R\x03hub\x12\x0e\n" +
@@ -2091,7 +2100,8 @@ const file_perdure_peer_v1_shard_proto_rawDesc = "" +
 	"\vstart_terms\x18\x14 \x01(\v2\x1b.perdure.peer.v1.StartTermsR\n" +
 	"startTerms\x12-\n" +
 	"\x02by\x18\x15 \x01(\v2\x1d.perdure.store.v1.AttributionR\x02by\x12,\n" +
-	"\x05guard\x18\x16 \x01(\v2\x16.perdure.peer.v1.GuardR\x05guardB\x04\n" +
+	"\x05guard\x18\x16 \x01(\v2\x16.perdure.peer.v1.GuardR\x05guard\x12\x12\n" +
+	"\x04call\x18\x17 \x01(\x06R\x04callB\x04\n" +
 	"\x02op\"~\n" +
 	"\x05Guard\x12\x18\n" +
 	"\acreated\x18\x01 \x01(\x03R\acreated\x12!\n" +

@@ -72,7 +72,10 @@ type Instance struct {
 	// The owners of the links that it had before it was restarted.
 	FormerOwners []string `protobuf:"bytes,30,rep,name=former_owners,json=formerOwners,proto3" json:"former_owners,omitempty"`
 	// The latest times that it was steered, oldest first. They name no hub or target.
-	Steered       []*AuditRecord `protobuf:"bytes,31,rep,name=steered,proto3" json:"steered,omitempty"`
+	Steered []*AuditRecord `protobuf:"bytes,31,rep,name=steered,proto3" json:"steered,omitempty"`
+	// From level 2: the latest steps that failed, until it ends; then the type of error of the one that it failed for, if any.
+	FailedSteps   []*FailedStep `protobuf:"bytes,32,rep,name=failed_steps,json=failedSteps,proto3" json:"failed_steps,omitempty"`
+	CauseType     string        `protobuf:"bytes,33,opt,name=cause_type,json=causeType,proto3" json:"cause_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,6 +327,73 @@ func (x *Instance) GetSteered() []*AuditRecord {
 	return nil
 }
 
+func (x *Instance) GetFailedSteps() []*FailedStep {
+	if x != nil {
+		return x.FailedSteps
+	}
+	return nil
+}
+
+func (x *Instance) GetCauseType() string {
+	if x != nil {
+		return x.CauseType
+	}
+	return ""
+}
+
+// Both are cut short.
+type FailedStep struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ErrorType     string                 `protobuf:"bytes,1,opt,name=error_type,json=errorType,proto3" json:"error_type,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailedStep) Reset() {
+	*x = FailedStep{}
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailedStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailedStep) ProtoMessage() {}
+
+func (x *FailedStep) ProtoReflect() protoreflect.Message {
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailedStep.ProtoReflect.Descriptor instead.
+func (*FailedStep) Descriptor() ([]byte, []int) {
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *FailedStep) GetErrorType() string {
+	if x != nil {
+		return x.ErrorType
+	}
+	return ""
+}
+
+func (x *FailedStep) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // A turn that has been committed, whose actions are stored in slices and carried out one slice at a time.
 type LargeTurn struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -337,7 +407,7 @@ type LargeTurn struct {
 
 func (x *LargeTurn) Reset() {
 	*x = LargeTurn{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[1]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +419,7 @@ func (x *LargeTurn) String() string {
 func (*LargeTurn) ProtoMessage() {}
 
 func (x *LargeTurn) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[1]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +432,7 @@ func (x *LargeTurn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LargeTurn.ProtoReflect.Descriptor instead.
 func (*LargeTurn) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{1}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *LargeTurn) GetNextSlice() uint32 {
@@ -404,7 +474,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[2]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +486,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[2]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,7 +499,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{2}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Trial) GetOutput() *wrapperspb.StringValue {
@@ -488,7 +558,7 @@ type RewindRecord struct {
 
 func (x *RewindRecord) Reset() {
 	*x = RewindRecord{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[3]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +570,7 @@ func (x *RewindRecord) String() string {
 func (*RewindRecord) ProtoMessage() {}
 
 func (x *RewindRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[3]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +583,7 @@ func (x *RewindRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RewindRecord.ProtoReflect.Descriptor instead.
 func (*RewindRecord) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{3}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RewindRecord) GetTime() int64 {
@@ -559,7 +629,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[4]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +641,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[4]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +654,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{4}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Link) GetChild() string {
@@ -625,7 +695,7 @@ type CriticalSection struct {
 
 func (x *CriticalSection) Reset() {
 	*x = CriticalSection{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[5]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +707,7 @@ func (x *CriticalSection) String() string {
 func (*CriticalSection) ProtoMessage() {}
 
 func (x *CriticalSection) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[5]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +720,7 @@ func (x *CriticalSection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CriticalSection.ProtoReflect.Descriptor instead.
 func (*CriticalSection) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{5}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CriticalSection) GetId() string {
@@ -683,7 +753,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[6]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +765,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[6]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +778,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{6}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Entity) GetId() string {
@@ -765,7 +835,7 @@ type FailedSignal struct {
 
 func (x *FailedSignal) Reset() {
 	*x = FailedSignal{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[7]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +847,7 @@ func (x *FailedSignal) String() string {
 func (*FailedSignal) ProtoMessage() {}
 
 func (x *FailedSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[7]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +860,7 @@ func (x *FailedSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedSignal.ProtoReflect.Descriptor instead.
 func (*FailedSignal) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{7}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FailedSignal) GetTime() int64 {
@@ -825,7 +895,7 @@ type LockHolder struct {
 
 func (x *LockHolder) Reset() {
 	*x = LockHolder{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[8]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +907,7 @@ func (x *LockHolder) String() string {
 func (*LockHolder) ProtoMessage() {}
 
 func (x *LockHolder) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[8]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +920,7 @@ func (x *LockHolder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockHolder.ProtoReflect.Descriptor instead.
 func (*LockHolder) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{8}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LockHolder) GetInstanceId() string {
@@ -886,7 +956,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[9]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +968,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_perdure_store_v1_actor_proto_msgTypes[9]
+	mi := &file_perdure_store_v1_actor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +981,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{9}
+	return file_perdure_store_v1_actor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Mail) GetEvent() *durabletask.HistoryEvent {
@@ -932,8 +1002,7 @@ var File_perdure_store_v1_actor_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x1cperdure/store/v1/actor.proto\x12\x10perdure.store.v1\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1cperdure/store/v1/audit.proto\"\xcf\n" +
-	"\n" +
+	"\x1cperdure/store/v1/actor.proto\x12\x10perdure.store.v1\x1a\x19durabletask/history.proto\x1a\x1adurabletask/instance.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1cperdure/store/v1/audit.proto\"\xaf\v\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x126\n" +
@@ -968,10 +1037,18 @@ const file_perdure_store_v1_actor_proto_rawDesc = "" +
 	"\n" +
 	"large_turn\x18\x1d \x01(\v2\x1b.perdure.store.v1.LargeTurnR\tlargeTurn\x12#\n" +
 	"\rformer_owners\x18\x1e \x03(\tR\fformerOwners\x127\n" +
-	"\asteered\x18\x1f \x03(\v2\x1d.perdure.store.v1.AuditRecordR\asteered\x1a7\n" +
+	"\asteered\x18\x1f \x03(\v2\x1d.perdure.store.v1.AuditRecordR\asteered\x12?\n" +
+	"\ffailed_steps\x18  \x03(\v2\x1c.perdure.store.v1.FailedStepR\vfailedSteps\x12\x1d\n" +
+	"\n" +
+	"cause_type\x18! \x01(\tR\tcauseType\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"E\n" +
+	"\n" +
+	"FailedStep\x12\x1d\n" +
+	"\n" +
+	"error_type\x18\x01 \x01(\tR\terrorType\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"k\n" +
 	"\tLargeTurn\x12\x1d\n" +
 	"\n" +
 	"next_slice\x18\x01 \x01(\rR\tnextSlice\x12\x16\n" +
@@ -1031,57 +1108,59 @@ func file_perdure_store_v1_actor_proto_rawDescGZIP() []byte {
 	return file_perdure_store_v1_actor_proto_rawDescData
 }
 
-var file_perdure_store_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_perdure_store_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_perdure_store_v1_actor_proto_goTypes = []any{
 	(*Instance)(nil),                              // 0: perdure.store.v1.Instance
-	(*LargeTurn)(nil),                             // 1: perdure.store.v1.LargeTurn
-	(*Trial)(nil),                                 // 2: perdure.store.v1.Trial
-	(*RewindRecord)(nil),                          // 3: perdure.store.v1.RewindRecord
-	(*Link)(nil),                                  // 4: perdure.store.v1.Link
-	(*CriticalSection)(nil),                       // 5: perdure.store.v1.CriticalSection
-	(*Entity)(nil),                                // 6: perdure.store.v1.Entity
-	(*FailedSignal)(nil),                          // 7: perdure.store.v1.FailedSignal
-	(*LockHolder)(nil),                            // 8: perdure.store.v1.LockHolder
-	(*Mail)(nil),                                  // 9: perdure.store.v1.Mail
-	nil,                                           // 10: perdure.store.v1.Instance.TagsEntry
-	(*wrapperspb.StringValue)(nil),                // 11: google.protobuf.StringValue
-	(durabletask.OrchestrationStatus)(0),          // 12: OrchestrationStatus
-	(*timestamppb.Timestamp)(nil),                 // 13: google.protobuf.Timestamp
-	(*durabletask.TaskFailureDetails)(nil),        // 14: TaskFailureDetails
-	(*durabletask.ParentInstanceInfo)(nil),        // 15: ParentInstanceInfo
-	(*durabletask.OrchestrationTraceContext)(nil), // 16: OrchestrationTraceContext
-	(*durabletask.TraceContext)(nil),              // 17: TraceContext
-	(*AuditRecord)(nil),                           // 18: perdure.store.v1.AuditRecord
-	(*durabletask.HistoryEvent)(nil),              // 19: HistoryEvent
+	(*FailedStep)(nil),                            // 1: perdure.store.v1.FailedStep
+	(*LargeTurn)(nil),                             // 2: perdure.store.v1.LargeTurn
+	(*Trial)(nil),                                 // 3: perdure.store.v1.Trial
+	(*RewindRecord)(nil),                          // 4: perdure.store.v1.RewindRecord
+	(*Link)(nil),                                  // 5: perdure.store.v1.Link
+	(*CriticalSection)(nil),                       // 6: perdure.store.v1.CriticalSection
+	(*Entity)(nil),                                // 7: perdure.store.v1.Entity
+	(*FailedSignal)(nil),                          // 8: perdure.store.v1.FailedSignal
+	(*LockHolder)(nil),                            // 9: perdure.store.v1.LockHolder
+	(*Mail)(nil),                                  // 10: perdure.store.v1.Mail
+	nil,                                           // 11: perdure.store.v1.Instance.TagsEntry
+	(*wrapperspb.StringValue)(nil),                // 12: google.protobuf.StringValue
+	(durabletask.OrchestrationStatus)(0),          // 13: OrchestrationStatus
+	(*timestamppb.Timestamp)(nil),                 // 14: google.protobuf.Timestamp
+	(*durabletask.TaskFailureDetails)(nil),        // 15: TaskFailureDetails
+	(*durabletask.ParentInstanceInfo)(nil),        // 16: ParentInstanceInfo
+	(*durabletask.OrchestrationTraceContext)(nil), // 17: OrchestrationTraceContext
+	(*durabletask.TraceContext)(nil),              // 18: TraceContext
+	(*AuditRecord)(nil),                           // 19: perdure.store.v1.AuditRecord
+	(*durabletask.HistoryEvent)(nil),              // 20: HistoryEvent
 }
 var file_perdure_store_v1_actor_proto_depIdxs = []int32{
-	11, // 0: perdure.store.v1.Instance.version:type_name -> google.protobuf.StringValue
-	12, // 1: perdure.store.v1.Instance.status:type_name -> OrchestrationStatus
-	13, // 2: perdure.store.v1.Instance.scheduled_start:type_name -> google.protobuf.Timestamp
-	11, // 3: perdure.store.v1.Instance.input:type_name -> google.protobuf.StringValue
-	11, // 4: perdure.store.v1.Instance.custom_status:type_name -> google.protobuf.StringValue
-	11, // 5: perdure.store.v1.Instance.output:type_name -> google.protobuf.StringValue
-	14, // 6: perdure.store.v1.Instance.failure:type_name -> TaskFailureDetails
-	10, // 7: perdure.store.v1.Instance.tags:type_name -> perdure.store.v1.Instance.TagsEntry
-	15, // 8: perdure.store.v1.Instance.parent:type_name -> ParentInstanceInfo
-	16, // 9: perdure.store.v1.Instance.span:type_name -> OrchestrationTraceContext
-	17, // 10: perdure.store.v1.Instance.parent_trace:type_name -> TraceContext
-	5,  // 11: perdure.store.v1.Instance.sections:type_name -> perdure.store.v1.CriticalSection
-	2,  // 12: perdure.store.v1.Instance.trial:type_name -> perdure.store.v1.Trial
-	3,  // 13: perdure.store.v1.Instance.rewinds:type_name -> perdure.store.v1.RewindRecord
-	1,  // 14: perdure.store.v1.Instance.large_turn:type_name -> perdure.store.v1.LargeTurn
-	18, // 15: perdure.store.v1.Instance.steered:type_name -> perdure.store.v1.AuditRecord
-	11, // 16: perdure.store.v1.Trial.output:type_name -> google.protobuf.StringValue
-	14, // 17: perdure.store.v1.Trial.failure:type_name -> TaskFailureDetails
-	11, // 18: perdure.store.v1.Entity.state:type_name -> google.protobuf.StringValue
-	8,  // 19: perdure.store.v1.Entity.lock:type_name -> perdure.store.v1.LockHolder
-	7,  // 20: perdure.store.v1.Entity.failed_signals:type_name -> perdure.store.v1.FailedSignal
-	19, // 21: perdure.store.v1.Mail.event:type_name -> HistoryEvent
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	12, // 0: perdure.store.v1.Instance.version:type_name -> google.protobuf.StringValue
+	13, // 1: perdure.store.v1.Instance.status:type_name -> OrchestrationStatus
+	14, // 2: perdure.store.v1.Instance.scheduled_start:type_name -> google.protobuf.Timestamp
+	12, // 3: perdure.store.v1.Instance.input:type_name -> google.protobuf.StringValue
+	12, // 4: perdure.store.v1.Instance.custom_status:type_name -> google.protobuf.StringValue
+	12, // 5: perdure.store.v1.Instance.output:type_name -> google.protobuf.StringValue
+	15, // 6: perdure.store.v1.Instance.failure:type_name -> TaskFailureDetails
+	11, // 7: perdure.store.v1.Instance.tags:type_name -> perdure.store.v1.Instance.TagsEntry
+	16, // 8: perdure.store.v1.Instance.parent:type_name -> ParentInstanceInfo
+	17, // 9: perdure.store.v1.Instance.span:type_name -> OrchestrationTraceContext
+	18, // 10: perdure.store.v1.Instance.parent_trace:type_name -> TraceContext
+	6,  // 11: perdure.store.v1.Instance.sections:type_name -> perdure.store.v1.CriticalSection
+	3,  // 12: perdure.store.v1.Instance.trial:type_name -> perdure.store.v1.Trial
+	4,  // 13: perdure.store.v1.Instance.rewinds:type_name -> perdure.store.v1.RewindRecord
+	2,  // 14: perdure.store.v1.Instance.large_turn:type_name -> perdure.store.v1.LargeTurn
+	19, // 15: perdure.store.v1.Instance.steered:type_name -> perdure.store.v1.AuditRecord
+	1,  // 16: perdure.store.v1.Instance.failed_steps:type_name -> perdure.store.v1.FailedStep
+	12, // 17: perdure.store.v1.Trial.output:type_name -> google.protobuf.StringValue
+	15, // 18: perdure.store.v1.Trial.failure:type_name -> TaskFailureDetails
+	12, // 19: perdure.store.v1.Entity.state:type_name -> google.protobuf.StringValue
+	9,  // 20: perdure.store.v1.Entity.lock:type_name -> perdure.store.v1.LockHolder
+	8,  // 21: perdure.store.v1.Entity.failed_signals:type_name -> perdure.store.v1.FailedSignal
+	20, // 22: perdure.store.v1.Mail.event:type_name -> HistoryEvent
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_perdure_store_v1_actor_proto_init() }
@@ -1096,7 +1175,7 @@ func file_perdure_store_v1_actor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_perdure_store_v1_actor_proto_rawDesc), len(file_perdure_store_v1_actor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -290,7 +290,11 @@ type Job struct {
 	// While it lists: the position of the last row. Afterwards: that of the first target which may not have been settled.
 	Cursor []byte `protobuf:"bytes,18,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// No request has been sent for a target after this position.
-	SentThrough   []byte `protobuf:"bytes,19,opt,name=sent_through,json=sentThrough,proto3" json:"sent_through,omitempty"`
+	SentThrough []byte `protobuf:"bytes,19,opt,name=sent_through,json=sentThrough,proto3" json:"sent_through,omitempty"`
+	// How many of the matched are sub-orchestrations.
+	Children uint64 `protobuf:"varint,20,opt,name=children,proto3" json:"children,omitempty"`
+	// How many of the done are rewinds that no worker had tried when the job went on.
+	Untried       uint64 `protobuf:"varint,21,opt,name=untried,proto3" json:"untried,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -456,6 +460,20 @@ func (x *Job) GetSentThrough() []byte {
 		return x.SentThrough
 	}
 	return nil
+}
+
+func (x *Job) GetChildren() uint64 {
+	if x != nil {
+		return x.Children
+	}
+	return 0
+}
+
+func (x *Job) GetUntried() uint64 {
+	if x != nil {
+		return x.Untried
+	}
+	return 0
 }
 
 // An instance as its job found it.
@@ -825,7 +843,7 @@ var File_perdure_store_v1_automation_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_automation_proto_rawDesc = "" +
 	"\n" +
-	"!perdure/store/v1/automation.proto\x12\x10perdure.store.v1\x1a\x1cperdure/store/v1/audit.proto\x1a\x1dperdure/store/v1/filter.proto\"\xc7\x04\n" +
+	"!perdure/store/v1/automation.proto\x12\x10perdure.store.v1\x1a\x1cperdure/store/v1/audit.proto\x1a\x1dperdure/store/v1/filter.proto\"\xfd\x04\n" +
 	"\x03Job\x12\x10\n" +
 	"\x03hub\x18\x01 \x01(\x04R\x03hub\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x123\n" +
@@ -846,7 +864,9 @@ const file_perdure_store_v1_automation_proto_rawDesc = "" +
 	"\x06failed\x18\x10 \x01(\x04R\x06failed\x12\x14\n" +
 	"\x05cause\x18\x11 \x01(\tR\x05cause\x12\x16\n" +
 	"\x06cursor\x18\x12 \x01(\fR\x06cursor\x12!\n" +
-	"\fsent_through\x18\x13 \x01(\fR\vsentThrough\"X\n" +
+	"\fsent_through\x18\x13 \x01(\fR\vsentThrough\x12\x1a\n" +
+	"\bchildren\x18\x14 \x01(\x04R\bchildren\x12\x18\n" +
+	"\auntried\x18\x15 \x01(\x04R\auntried\"X\n" +
 	"\tJobTarget\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\x03R\acreated\x12!\n" +

@@ -42,7 +42,9 @@ type InstanceFilter struct {
 	FinishedFrom *int64 `protobuf:"varint,9,opt,name=finished_from,json=finishedFrom,proto3,oneof" json:"finished_from,omitempty"`
 	FinishedTo   *int64 `protobuf:"varint,10,opt,name=finished_to,json=finishedTo,proto3,oneof" json:"finished_to,omitempty"`
 	// Leave sub-orchestrations out.
-	TopLevel      bool `protobuf:"varint,11,opt,name=top_level,json=topLevel,proto3" json:"top_level,omitempty"`
+	TopLevel bool `protobuf:"varint,11,opt,name=top_level,json=topLevel,proto3" json:"top_level,omitempty"`
+	// Those that this job was the last to steer.
+	Job           uint64 `protobuf:"varint,12,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,11 +156,18 @@ func (x *InstanceFilter) GetTopLevel() bool {
 	return false
 }
 
+func (x *InstanceFilter) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
 var File_perdure_store_v1_filter_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_filter_proto_rawDesc = "" +
 	"\n" +
-	"\x1dperdure/store/v1/filter.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\"\xb1\x04\n" +
+	"\x1dperdure/store/v1/filter.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\"\xc3\x04\n" +
 	"\x0eInstanceFilter\x120\n" +
 	"\bstatuses\x18\x01 \x03(\x0e2\x14.OrchestrationStatusR\bstatuses\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
@@ -174,7 +183,8 @@ const file_perdure_store_v1_filter_proto_rawDesc = "" +
 	"\vfinished_to\x18\n" +
 	" \x01(\x03H\x04R\n" +
 	"finishedTo\x88\x01\x01\x12\x1b\n" +
-	"\ttop_level\x18\v \x01(\bR\btopLevel\x1a7\n" +
+	"\ttop_level\x18\v \x01(\bR\btopLevel\x12\x10\n" +
+	"\x03job\x18\f \x01(\x04R\x03job\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0f\n" +

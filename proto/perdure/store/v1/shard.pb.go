@@ -1247,8 +1247,10 @@ type Receipt struct {
 	Refusal     string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Count       uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
 	// For a start, as in ShardResponse.
-	InstanceId    string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
-	Unchanged     bool   `protobuf:"varint,5,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	InstanceId string `protobuf:"bytes,4,opt,name=instance_id,json=instanceId,proto3" json:"instance_id,omitempty"`
+	Unchanged  bool   `protobuf:"varint,5,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	// For a refusal that may pass: the call that was refused, if the client may send others under the same id.
+	Call          uint64 `protobuf:"fixed64,6,opt,name=call,proto3" json:"call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1316,6 +1318,13 @@ func (x *Receipt) GetUnchanged() bool {
 		return x.Unchanged
 	}
 	return false
+}
+
+func (x *Receipt) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
 }
 
 type Timer struct {
@@ -1571,14 +1580,15 @@ const file_perdure_store_v1_shard_proto_rawDesc = "" +
 	"\aWorkRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bactivity\x18\x02 \x01(\x04R\bactivity\x12\x14\n" +
-	"\x05since\x18\x03 \x01(\x03R\x05since\"\x9b\x01\n" +
+	"\x05since\x18\x03 \x01(\x03R\x05since\"\xaf\x01\n" +
 	"\aReceipt\x12!\n" +
 	"\frefusal_kind\x18\x01 \x01(\x05R\vrefusalKind\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\rR\x05count\x12\x1f\n" +
 	"\vinstance_id\x18\x04 \x01(\tR\n" +
 	"instanceId\x12\x1c\n" +
-	"\tunchanged\x18\x05 \x01(\bR\tunchanged\"\xf4\x01\n" +
+	"\tunchanged\x18\x05 \x01(\bR\tunchanged\x12\x12\n" +
+	"\x04call\x18\x06 \x01(\x06R\x04call\"\xf4\x01\n" +
 	"\x05Timer\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x123\n" +
 	"\amessage\x18\x02 \x01(\v2\x19.perdure.store.v1.MessageR\amessage\x12\x14\n" +
