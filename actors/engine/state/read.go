@@ -100,11 +100,7 @@ func (v View) CompleteInspection(found *peerv1.Inspection) {
 	if orchestration.Finished(record.Instance.Status) {
 		return
 	}
-	for _, event := range orchestration.Unanswered(readEvents(v.snapshot, v.hub, record)) {
-		if event.GetTaskScheduled() == nil && len(found.Awaited) < InspectedItems {
-			found.Awaited = append(found.Awaited, withoutPayload(event))
-		}
-	}
+	v.inspectHistory(found)
 }
 
 func (v View) inspectInbox(found *peerv1.Inspection) {

@@ -288,7 +288,7 @@ test("Web PubSub shows connections against the 80% mark, the live trace and the 
   const headers = { Connection: "Upgrade", Upgrade: "websocket", "Sec-WebSocket-Version": 13, "Sec-WebSocket-Key": randomBytes(16).toString("base64") };
   const upgrades = await Promise.all(Array.from({ length: 17 }, () => once(get(url.replace(/^ws/, "http"), { headers }), "upgrade")));
   t.after(() => upgrades.forEach(([, socket]) => socket.destroy()));
-  await tab.see("17 of 20", "over 80%", "The bill: 0.00");
+  await tab.see("17 of 20", "over 80%; the Free tier has no larger size, so choose a larger tier", "The bill: 0.00");
   await within(tab.region("Live trace"), "Connection started", "<b>grace</b>");
   await tab.look("pubsub");
 });

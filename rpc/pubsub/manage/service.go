@@ -196,10 +196,7 @@ func (s *Service) show(ctx context.Context, view *catalog.View, instances ...*st
 			if uncounted == nil {
 				replica.Connections = new(connections[r.Id])
 			}
-			if billing.Busy(replica.GetConnections(), replica.ConnectionLimit) {
-				instance.Warnings = append(instance.Warnings, fmt.Sprintf("the replica %s of %s uses %d of %d connections, which is over %d%%; add units",
-					r.Name, stored.Name, replica.GetConnections(), replica.ConnectionLimit, billing.BusyPercent))
-			}
+			instance.Warnings = append(instance.Warnings, s.limitWarnings(ctx, stored.Name, replica)...)
 			if i > 0 && !slices.ContainsFunc(view.Members, func(m *storev1.Member) bool { return strings.EqualFold(m.Region, r.Region) }) {
 				instance.Warnings = append(instance.Warnings, fmt.Sprintf("the replica %s of %s is billed, but no node has --region %s", r.Name, stored.Name, r.Region))
 			}
