@@ -7,6 +7,7 @@ import { entities } from "./entities.js";
 import { hubs } from "./hubs.js";
 import { lifecycle } from "./lifecycle.js";
 import { locks } from "./locks.js";
+import { operations } from "./operations.js";
 import { orchestrations } from "./orchestrations.js";
 import { purge } from "./purge.js";
 import { queries } from "./queries.js";
@@ -16,7 +17,7 @@ import { rewinds } from "./rewinds.js";
 import { routing } from "./routing.js";
 import { workers } from "./workers.js";
 
-const topics = { workers, orchestrations, children, lifecycle, reruns, rewinds, records, entities, locks, routing, queries, purge, hubs, badInput };
+const topics = { workers, orchestrations, children, lifecycle, reruns, rewinds, records, entities, locks, routing, queries, operations, purge, hubs, badInput };
 
 /** A worker that shuts down must answer within its grace, and its scenario waits for several commits first. */
 export const scenarioFlags = ["--worker-grace", "10s"];
