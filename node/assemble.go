@@ -64,7 +64,7 @@ func (n *node) assembleCluster() (err error) {
 	n.host, err = replica.NewHost(replica.Config{
 		Dir: filepath.Join(s.DataDir, membership.GroupsDir), WatermarkDir: filepath.Join(s.DataDir, "watermarks"),
 		Network: n.network, SnapshotEntries: s.SnapshotEntries, HasFormat2: func() bool { return n.identity.Format() >= 2 },
-		ElectionTimeout: s.ElectionTimeout, CacheBytes: fitMemory(n.logger), OpenFiles: storeFileLimit(), Logger: n.logger, Fatal: n.halt,
+		ElectionTimeout: s.ElectionTimeout, MemoryBytes: fitMemory(n.logger), OpenFiles: storeFileLimit(), Logger: n.logger, Fatal: n.halt,
 	})
 	if err != nil {
 		return err

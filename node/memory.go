@@ -12,19 +12,22 @@ import (
 )
 
 const (
-	largestCache = 96 << 20
 	// The collector lets the heap grow by this much, or by half of what is live if that is more. Its default,
 	// as much as is live, collects a small heap too often and lets a large one, which is mostly cache, double.
 	headroomBytes = 96 << 20
 )
 
 // fitMemory has the collector keep within a container's limit, unless GOMEMLIMIT names another,
-// and returns how much the stores may cache.
-func fitMemory(logger *slog.Logger) (cacheBytes int64) {
+// and returns how much the stores may use: a quarter of that, or else of the machine's memory.
+func fitMemory(logger *slog.Logger) (storeBytes int64) {
 	if _, err := memlimit.Set(memlimit.WithRatio(0.8)); err != nil {
 		logger.Debug("found no memory limit", "cause", err)
 	}
-	return min(largestCache, debug.SetMemoryLimit(-1)/4)
+	limit := debug.SetMemoryLimit(-1)
+	if machine, err := memlimit.FromSystem(); err == nil {
+		limit = min(limit, int64(machine))
+	}
+	return limit / 4
 }
 
 // paceCollector keeps the headroom, unless GOGC says otherwise.

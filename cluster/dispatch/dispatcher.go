@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/beat"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/dispatch/pool"
 	"github.com/perdure-dev/perdure/cluster/peer"
@@ -126,15 +127,13 @@ func (d *Dispatcher) Run(ctx context.Context) {
 }
 
 func (d *Dispatcher) checkWorkers(ctx context.Context) {
-	ticker := time.NewTicker(pool.CheckInterval)
-	defer ticker.Stop()
 	last := time.Now()
 	var resumed time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-beat.Next(pool.CheckInterval):
 		}
 		d.step(func(now time.Time) {
 			if now.Sub(last) > pausedGap {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/perdure-dev/perdure/cluster/beat"
 )
 
 // The watch service echoes what it is sent, on a connection that carries nothing else.
@@ -108,7 +110,7 @@ func (w *watcher) follow(conn net.Conn, p *pacer, late func(), goOn func() bool)
 	defer context.AfterFunc(w.ctx, func() { CloseNow(conn) })()
 	for p.ping(conn, late) && goOn() {
 		// Only a close ends this wait early, so that is noticed at once.
-		if _, err := echoed(conn, p.interval); err != nil {
+		if _, err := echoed(conn, beat.Until(p.interval)); err != nil {
 			return
 		}
 	}

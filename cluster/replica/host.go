@@ -44,8 +44,8 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// HasFormat2 reports whether the data directory is closed to releases that read only format 1. Nil means that it is not.
 	HasFormat2 func() bool
-	// CacheBytes is shared by all stores, and their memory tables count against it.
-	CacheBytes int64
+	// MemoryBytes is the most that all stores together may use, for memory tables and cached blocks. Zero means no limit.
+	MemoryBytes int64
 	// OpenFiles is how many table files all stores together may keep open. Zero means the storage library's default.
 	OpenFiles int
 	Logger    *slog.Logger
@@ -65,7 +65,7 @@ type Role struct {
 // Host keeps the replicas of one node.
 type Host struct {
 	cfg        Config
-	cache      *pebble.Cache
+	cache      *sharedCache
 	files      *pebble.FileCache
 	succession *peer.Method[*peerv1.SuccessionRequest, *peerv1.SuccessionResponse]
 	position   *peer.Method[*peerv1.PositionRequest, *peerv1.PositionResponse]
@@ -92,7 +92,7 @@ func NewHost(cfg Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{cfg: cfg, cache: pebble.NewCache(cfg.CacheBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}}
+	h := &Host{cfg: cfg, cache: newSharedCache(cfg.MemoryBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}}
 	h.succession = peer.NewMethod(cfg.Network, peer.Control, "succession", h.serveSuccession)
 	h.position = peer.NewMethod(cfg.Network, peer.Control, "position", h.servePosition)
 	if cfg.OpenFiles > 0 {
@@ -216,7 +216,19 @@ func (h *Host) open(group string, mayBeEmpty bool) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.replicas[group] = r
+	h.fitCache()
 	return nil
+}
+
+// fitCache counts the groups of which there may be several. Each of the others stores little. The caller holds mu.
+func (h *Host) fitCache() {
+	numbered := 0
+	for group := range h.replicas {
+		if strings.Contains(group, "-") {
+			numbered++
+		}
+	}
+	h.cache.fit(max(numbered, 1))
 }
 
 // Stop ends a group's replica and keeps its data.
@@ -226,6 +238,7 @@ func (h *Host) Stop(group string) error {
 	h.mu.Lock()
 	r := h.replicas[group]
 	delete(h.replicas, group)
+	h.fitCache()
 	h.mu.Unlock()
 	if r == nil {
 		return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/perdure-dev/perdure/cluster/beat"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -62,7 +63,7 @@ func (r *Replica) pollGroup(rn *raftNode) {
 		}
 		wait := pause
 		if r.hasPassedProbation(rn) {
-			wait = steadyPollPause
+			wait = beat.Until(steadyPollPause)
 			if !r.filesAreMarked {
 				r.markFiles()
 			}

@@ -87,7 +87,10 @@ type knownLeader struct {
 // openReplica starts a replica. Without mayBeEmpty, it fails if any of the replica's data is missing.
 func openReplica(h *Host, group string, mayBeEmpty bool) (*Replica, error) {
 	r := &Replica{group: group, host: h, role: h.role(group), logger: h.cfg.Logger.With("group", group), stopped: make(chan struct{})}
-	r.store = &store{dir: h.dir(group), cache: h.cache, files: h.files, logger: r.logger, applied: r.role.Applied, restored: r.restored, fatal: r.fatal}
+	r.store = &store{
+		dir: h.dir(group), cache: h.cache.Cache, memTableBytes: h.cache.memTableBytes, files: h.files, logger: r.logger,
+		applied: r.role.Applied, restored: r.restored, fatal: r.fatal,
+	}
 	r.snapshots = &snapshots{store: r.store, check: r.checkIncoming}
 	r.slowVotes.least = h.cfg.ElectionTimeout
 	r.timeout = h.cfg.ElectionTimeout

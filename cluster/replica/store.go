@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -24,8 +25,7 @@ import (
 
 const (
 	// progressKey holds the applied log index and the stamp. It is written in the same batch as the data.
-	progressKey   = "\x00progress"
-	memTableBytes = 16 << 20
+	progressKey = "\x00progress"
 )
 
 type progress struct {
@@ -60,11 +60,13 @@ func decodeProgress(raw []byte) *progress {
 // store is a replica's state, and Raft's state machine. It has no write-ahead log: what it loses in a
 // crash comes back from the Raft log, which is only cut behind a flush.
 type store struct {
-	dir     string
-	cache   *pebble.Cache
-	files   *pebble.FileCache
-	logger  *slog.Logger
-	applied func(kv.Reader)
+	dir   string
+	cache *pebble.Cache
+	// memTableBytes may be zero, for the largest.
+	memTableBytes int64
+	files         *pebble.FileCache
+	logger        *slog.Logger
+	applied       func(kv.Reader)
 	// restored runs when a snapshot has replaced the state, while Raft waits.
 	restored func() error
 	fatal    func(error)
@@ -91,7 +93,7 @@ func (s *store) options() *pebble.Options {
 		FileCache:          s.files,
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
-		MemTableSize:       memTableBytes,
+		MemTableSize:       uint64(cmp.Or(s.memTableBytes, largestMemTable)),
 		// One more than the default, so that a flush under way does not stall writes.
 		MemTableStopWritesThreshold: 3,
 		// Ids are random, so each merge into the level below rewrites all of it. Gathering more first makes that rarer.

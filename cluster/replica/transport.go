@@ -36,6 +36,9 @@ type transport struct {
 	// slowVotes is told how long each vote takes.
 	slowVotes *backoff
 	probation *probation
+	// closed ends the wait of a heartbeat.
+	closed    chan struct{}
+	closeOnce sync.Once
 
 	mu        sync.Mutex
 	followers map[raft.ServerID]*follower
@@ -44,9 +47,17 @@ type transport struct {
 var _ raft.WithPreVote = (*transport)(nil)
 
 func newTransport(network *peer.Network, group string, slowVotes *backoff, probation *probation, logger *slog.Logger) *transport {
-	return &transport{slowVotes: slowVotes, probation: probation, followers: map[raft.ServerID]*follower{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: newStreamLayer(network, group), Logger: raftLogger(logger), MaxPool: keptConnections, MsgpackUseNewTimeFormat: true,
-	})}
+	return &transport{
+		slowVotes: slowVotes, probation: probation, closed: make(chan struct{}),
+		followers: map[raft.ServerID]*follower{}, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+			Stream: newStreamLayer(network, group), Logger: raftLogger(logger), MaxPool: keptConnections, MsgpackUseNewTimeFormat: true,
+		}),
+	}
+}
+
+func (t *transport) Close() error {
+	t.closeOnce.Do(func() { close(t.closed) })
+	return t.NetworkTransport.Close()
 }
 
 // follower is what this node, as leader, knows of another's log.
@@ -54,6 +65,8 @@ type follower struct {
 	term    uint64
 	matched uint64
 	contact time.Time
+	// lastHeartbeat is when one was last sent.
+	lastHeartbeat time.Time
 	// installing is true from the start of a snapshot transfer until its end.
 	installing bool
 }
@@ -115,6 +128,9 @@ func (t *transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raf
 // and a restarted node would be left behind for that long.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	heartbeat := isHeartbeat(req)
+	if heartbeat {
+		t.awaitBeat(id, req.Term)
+	}
 	for {
 		if t.watchdog.stalled() {
 			return errStalled
@@ -134,6 +150,15 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 		}
 		time.Sleep(resendPause)
 	}
+}
+
+func (t *transport) awaitBeat(id raft.ServerID, term uint64) {
+	sinceLast := time.Since(t.follower(id, term).lastHeartbeat)
+	select {
+	case <-time.After(heartbeatDelay(t.slowVotes.least/heartbeatsPerTimeout, min(sinceLast, time.Hour))):
+	case <-t.closed:
+	}
+	t.update(id, term, func(f *follower) { f.lastHeartbeat = time.Now() })
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {

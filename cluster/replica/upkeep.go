@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/perdure-dev/perdure/cluster/beat"
 )
 
 const (
@@ -22,14 +24,12 @@ const (
 
 // upkeep watches the log, cuts it, and gives back disk space.
 func (r *Replica) upkeep(rn *raftNode) {
-	ticker := time.NewTicker(upkeepInterval)
-	defer ticker.Stop()
 	var seen uint64
 	for quiet := 0; ; quiet++ {
 		select {
 		case <-rn.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-beat.Next(upkeepInterval):
 		}
 		// What is written to a file that has been deleted is lost, though no write fails.
 		if err := r.store.checkLogExists(); errors.Is(err, ErrIncomplete) {
