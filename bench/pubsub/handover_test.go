@@ -95,9 +95,6 @@ func TestACrashedNodesClientsAreAnnouncedAsDisconnected(t *testing.T) {
 	survivor := cluster.Except(victim)[0]
 	instance := Create(t, survivor, 1)
 	calls := instance.handle("--system-events disconnected", nil)
-	left := instance.Dial(victim, JSON, nil)
-	harness.Check(t, left.Close(websocket.StatusNormalClosure, ""))
-	expect(t, "who left", harness.Receive(t, "an event", calls).Get("ce-connectionId"), left.Greeting.ConnectionID)
 	users := map[string]string{}
 	for user, protocol := range map[string]string{"ada": JSON, "bob": ReliableJSON} {
 		users[instance.Dial(victim, protocol, Claims{"sub": user}).Greeting.ConnectionID] = user

@@ -77,9 +77,12 @@ func (s *Server) handOver(reliable []*connection) (moved int, err error) {
 	if err := departure.Resume(); err != nil {
 		return 0, err
 	}
-	// If a target does not hear this, the roster announces the ends.
 	committed = true
-	return moved, departure.Commit()
+	if err := departure.Commit(); err != nil {
+		// A target that has not heard it closes its connections, and the roster announces their ends.
+		s.Logger.Warn("a node did not confirm the handover of Web PubSub connections", "cause", err)
+	}
+	return moved, nil
 }
 
 // nearest keeps the targets in this node's region, if there are any.
