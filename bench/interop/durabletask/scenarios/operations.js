@@ -7,7 +7,9 @@ import { newHub } from "../hub.js";
 export function operations(deployment) {
   it("finds an instance by the error of the step that failed it, and not by one that it caught", async (t) => {
     const hub = await newHub(t, deployment);
-    class CardDeclined extends Error {}
+    class CardDeclined extends Error {
+      name = "CardDeclined";
+    }
     function charge() {
       throw new CardDeclined("no funds");
     }
