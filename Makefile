@@ -131,6 +131,7 @@ lint-proto: $(BUF)
 lint-js: $(NODE_MODULES)
 	bench/interop/node_modules/.bin/eslint --config bench/interop/eslint.config.js --max-warnings 0 .
 	bench/interop/node_modules/.bin/tsc --project rpc/dashboard
+	bench/interop/node_modules/.bin/tsc --project bench/interop/tutorial
 
 lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff check bench/interop/python

@@ -18,9 +18,9 @@ export default [
       "prefer-const": "error",
     },
   },
-  { files: ["bench/**"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["bench/**", "docs/tutorial/**"], languageOptions: { globals: globals.nodeBuiltin } },
   // What the server ships runs in a browser.
   { files: ["rpc/**"], languageOptions: { globals: globals.browser } },
-  { files: ["docs/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["docs/progress/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["docs/**/*.cjs"], languageOptions: { globals: globals.node } },
 ];
