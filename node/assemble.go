@@ -61,10 +61,15 @@ func (n *node) assembleCluster() (err error) {
 	n.network = peer.New(peer.Config{
 		Self: id, ClusterID: n.identity.Cluster, Resolve: n.resolve, Patience: s.ElectionTimeout, MaxStrangers: strangerLimit(), Logger: n.logger,
 	})
+	var neighbors func() replica.Neighbors
+	if s.clustered() {
+		neighbors = n.neighbors
+	}
 	n.host, err = replica.NewHost(replica.Config{
 		Dir: filepath.Join(s.DataDir, membership.GroupsDir), WatermarkDir: filepath.Join(s.DataDir, "watermarks"),
 		Network: n.network, SnapshotEntries: s.SnapshotEntries, HasFormat2: func() bool { return n.identity.Format() >= 2 },
 		ElectionTimeout: s.ElectionTimeout, MemoryBytes: fitMemory(n.logger), OpenFiles: storeFileLimit(), Logger: n.logger, Fatal: n.halt,
+		TrustData: s.TrustDataDir, Neighbors: neighbors,
 	})
 	if err != nil {
 		return err

@@ -107,9 +107,6 @@ func Run(ctx context.Context, settings *Settings, logger *slog.Logger) (err erro
 	defer func() { err = errors.Join(err, n.disassemble()) }()
 	n.broker.ServeRestarts()
 	n.gate.SetWorkers(n.dispatcher)
-	if settings.TrustDataDir {
-		n.host.TrustData()
-	}
 	if err := n.startTelemetry(ctx); err != nil {
 		return err
 	}

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/gossip"
+	"github.com/perdure-dev/perdure/cluster/replica"
 	"github.com/perdure-dev/perdure/node/keyfile"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
@@ -89,6 +91,21 @@ func (n *node) resolve(id string) (string, bool) {
 		return g.Resolve(id)
 	}
 	return "", false
+}
+
+// neighbors is called only once gossip has started, as replicas are. A cluster that is down may be at any address to
+// join, so it is not settled that there is none until they have all answered.
+func (n *node) neighbors() replica.Neighbors {
+	g := n.gossip.Load()
+	var found replica.Neighbors
+	select {
+	case <-g.Searched():
+		found.Tried = true
+	default:
+	}
+	found.Nodes = slices.DeleteFunc(n.livePeers(), func(id string) bool { return id == n.self.Id })
+	found.Settled = found.Tried && g.HasListened() && (len(found.Nodes) > 0 || len(g.Unanswered()) == 0)
+	return found
 }
 
 // livePeers lists the nodes of this cluster that gossip has heard from.

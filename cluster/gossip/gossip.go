@@ -50,6 +50,7 @@ type Gossip struct {
 	sightingChanged chan struct{}
 	// searched closes after the first attempt to join.
 	searched chan struct{}
+	opened   time.Time
 
 	mu       sync.Mutex
 	self     *peerv1.Presence
@@ -102,6 +103,7 @@ func Start(cfg Config) (*Gossip, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), transport.Shutdown())
 	}
+	g.opened = time.Now()
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop
 	g.tasks.Go(func() { g.search(ctx) })

@@ -69,6 +69,9 @@ func (g *Gossip) noteUnanswered(seeds map[string][]string) {
 	})
 }
 
+// HasListened reports whether the port has been open for so long that a cluster which knows its address would have called.
+func (g *Gossip) HasListened() bool { return time.Since(g.opened) > lastSearchPause+lastSearchPause/4 }
+
 // Unanswered lists the entries of Join that name no address, or one at which no node has been found.
 func (g *Gossip) Unanswered() []string {
 	g.mu.Lock()

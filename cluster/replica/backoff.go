@@ -66,6 +66,9 @@ func (r *Replica) wantedTimeout(voters []raft.ServerID) time.Duration {
 // fitTimeouts brings Raft to the wanted timeout. A leader's lease is fixed while Raft runs, and no timeout may be below
 // it. So Raft is restarted for a longer lease once it has lost one, and for a shorter one while it follows.
 func (r *Replica) fitTimeouts(rn *raftNode, hasLostLease bool) {
+	if rn.held.Load() {
+		return
+	}
 	wanted := r.wantedTimeout(rn.voters())
 	if wanted != r.timeout {
 		r.logger.Info("fitted the election timeout to the nodes' pace", "timeout", wanted)

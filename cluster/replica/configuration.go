@@ -21,7 +21,7 @@ func (r *Replica) report() *peerv1.ReplicaReport {
 	at := r.store.progress.Load().stamp
 	report := &peerv1.ReplicaReport{Group: r.group, Term: rn.CurrentTerm(), Applied: at.seq, Checksum: at.checksum}
 	report.Leading = r.leadership.Load() != nil
-	report.Withholding = r.probation.withholding()
+	report.Withholding = r.withholding()
 	// Raft shows a new configuration before it has committed. Nothing may be planned from that, so none is reported
 	// during a change.
 	if r.configMu.TryLock() {

@@ -44,6 +44,10 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// HasFormat2 reports whether the data directory is closed to releases that read only format 1. Nil means that it is not.
 	HasFormat2 func() bool
+	// TrustData lets replicas that look like older copies vote without having heard from every other voter.
+	TrustData bool
+	// Neighbors is nil on a node that no other can reach.
+	Neighbors func() Neighbors
 	// MemoryBytes is the most that all stores together may use, for memory tables and cached blocks. Zero means no limit.
 	MemoryBytes int64
 	// OpenFiles is how many table files all stores together may keep open. Zero means the storage library's default.
@@ -69,7 +73,6 @@ type Host struct {
 	files      *pebble.FileCache
 	succession *peer.Method[*peerv1.SuccessionRequest, *peerv1.SuccessionResponse]
 	position   *peer.Method[*peerv1.PositionRequest, *peerv1.PositionResponse]
-	trustsData bool
 
 	// opening is held while a replica is opened, closed or deleted.
 	opening sync.Mutex
@@ -77,6 +80,8 @@ type Host struct {
 	mu       sync.RWMutex
 	roles    map[string]Role
 	replicas map[string]*Replica
+	// incomplete holds the groups whose folders were last found to lack something.
+	incomplete map[string]bool
 }
 
 // NewHost returns a host with no replica open.
@@ -92,7 +97,7 @@ func NewHost(cfg Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{cfg: cfg, cache: newSharedCache(cfg.MemoryBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}}
+	h := &Host{cfg: cfg, cache: newSharedCache(cfg.MemoryBytes), roles: map[string]Role{}, replicas: map[string]*Replica{}, incomplete: map[string]bool{}}
 	h.succession = peer.NewMethod(cfg.Network, peer.Control, "succession", h.serveSuccession)
 	h.position = peer.NewMethod(cfg.Network, peer.Control, "position", h.servePosition)
 	if cfg.OpenFiles > 0 {
@@ -100,10 +105,6 @@ func NewHost(cfg Config) (*Host, error) {
 	}
 	return h, nil
 }
-
-// TrustData lets replicas that look like older copies vote without having heard from every other voter.
-// It must be called before they are opened.
-func (h *Host) TrustData() { h.trustsData = true }
 
 // Assign gives a role to the groups with a name, or with that name and a dash before a number.
 // It must be called before they are opened.
@@ -207,17 +208,26 @@ func (h *Host) open(group string, mayBeEmpty bool) error {
 		return nil
 	}
 	r, err := openReplica(h, group, mayBeEmpty)
-	if err != nil && !errors.Is(err, ErrIncomplete) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.incomplete[group] = errors.Is(err, ErrIncomplete)
+	if err != nil && !h.incomplete[group] {
 		err = advise(err)
 	}
 	if err != nil {
 		return fmt.Errorf("open the replica of %s in %s: %w", group, h.dir(group), err)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.replicas[group] = r
 	h.fitCache()
 	return nil
+}
+
+// hasLog reports whether a group's folder is here and may hold promises, whether or not its replica runs.
+func (h *Host) hasLog(group string) bool {
+	_, err := os.Stat(h.dir(group))
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return !errors.Is(err, fs.ErrNotExist) && !h.incomplete[group]
 }
 
 // fitCache counts the groups of which there may be several. Each of the others stores little. The caller holds mu.

@@ -29,12 +29,14 @@ type poller struct {
 	calls    sync.WaitGroup
 	// asking holds the nodes to which a call is under way, so that a frozen one holds up no other.
 	asking sync.Map
+	// triedAt is when a replica that is held first saw that the search for neighbors had been round once.
+	triedAt time.Time
 }
 
 // beginProbation runs before Raft starts. Below format 2 the other nodes may not know the poll, so there is no probation.
 func (r *Replica) beginProbation(isNew bool) {
 	cfg := r.host.cfg
-	r.probation = newProbation(cfg.ElectionTimeout, r.host.trustsData)
+	r.probation = newProbation(cfg.ElectionTimeout, cfg.TrustData)
 	r.store.keepsHistory.Store(cfg.HasFormat2 != nil && cfg.HasFormat2())
 	switch {
 	case isNew || !r.store.keepsHistory.Load():
@@ -52,13 +54,13 @@ func (r *Replica) pollGroup(rn *raftNode) {
 	began := time.Now()
 	warn := sync.OnceFunc(func() {
 		r.logger.Warn("a replica may be out of date, so it gives no vote until a leader or all other voters have answered; start them, "+
-			"or if one is gone for good and this is the node's latest data, start it once with --trust-data-dir", "cause", r.probation.withholding())
+			"or if one is gone for good and this is the node's latest data, start it once with --trust-data-dir", "cause", r.withholding())
 	})
 	for pause := quickPollPause; ; pause = min(pause*3/2, slowPollPause) {
 		if r.leadership.Load() != nil {
 			r.probation.vouch()
 		}
-		if r.probation.withholding() != "" && time.Since(began) > withholdingWarning {
+		if r.withholding() != "" && time.Since(began) > withholdingWarning {
 			warn()
 		}
 		wait := pause
@@ -95,7 +97,8 @@ func (p *poller) askAll() {
 	}
 	var others []string
 	voters := []string{}
-	for _, server := range p.raftNode.GetConfiguration().Configuration().Servers {
+	configuration := p.raftNode.GetConfiguration().Configuration()
+	for _, server := range configuration.Servers {
 		node := string(server.ID)
 		if node == r.host.cfg.Network.Self() {
 			continue
@@ -105,7 +108,15 @@ func (p *poller) askAll() {
 			voters = append(voters, node)
 		}
 	}
-	r.probation.setVoters(voters)
+	switch {
+	case !p.raftNode.held.Load():
+		r.probation.setVoters(voters)
+	case r.isSoleVoter(configuration):
+		others = p.reviewHold(others)
+	default:
+		r.probation.setVoters(voters)
+		p.endHold()
+	}
 	if err := r.peerMarks.save(others); err != nil {
 		r.logger.Debug("the others' watermarks will be written later", "cause", err)
 	}

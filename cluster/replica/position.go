@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/raft"
 
+	"github.com/perdure-dev/perdure/actors/fault"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -59,6 +60,10 @@ func (r *Replica) committed(rn *raft.Raft) (position, error) {
 
 func (h *Host) servePosition(_ context.Context, from string, req *peerv1.PositionRequest) (*peerv1.PositionResponse, error) {
 	r := h.replica(req.Group)
+	if r == nil && h.hasLog(req.Group) {
+		// An empty answer would tell the caller that this node has no entry that it lacks.
+		return nil, fault.Unavailable.Errorf("the replica of %s is starting or stopping", req.Group)
+	}
 	if r == nil {
 		return new(peerv1.PositionResponse), nil
 	}

@@ -135,6 +135,37 @@ func (p *probation) objects(voter peerPosition, last position, now time.Time) bo
 	}
 }
 
+// allowsAlone reports whether a group's only voter may elect itself. It needs an answer from each node that is up, and
+// once it is in doubt, from all that are known. No log can be ahead of a sole voter's, so one that is proves the data old.
+func (p *probation) allowsAlone(last position, up, known []string, settled bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, other := range p.peers {
+		if last.before(positionOf(other.answer.GetLast())) {
+			p.doubt = "another node has later entries of a group in which this one had the only vote"
+			return false
+		}
+	}
+	isSilent := func(node string) bool { return p.peers[node].answer == nil }
+	switch {
+	case p.vouchedFor:
+		return true
+	case p.doubt != "":
+		return settled && !slices.ContainsFunc(known, isSilent)
+	}
+	return !slices.ContainsFunc(up, isSilent)
+}
+
+// cause says why the data may be old, unless a leader has spoken since.
+func (p *probation) cause() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.vouchedFor {
+		return ""
+	}
+	return p.doubt
+}
+
 // outcome reports whether the replica has been vouched for, and the entry that it must then reach.
 func (p *probation) outcome() (floor position, vouchedFor bool) {
 	p.mu.Lock()

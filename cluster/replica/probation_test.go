@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -49,6 +50,59 @@ func TestAProbationAllowsOnlyLogsThatNoVoterIsKnownToBeat(t *testing.T) {
 			t.Errorf("%s: a vote is allowed: %v", name, got)
 		}
 	}
+}
+
+func TestASoleVoterElectsItselfOnlyIfNoNodeIsFurtherAlong(t *testing.T) {
+	now := time.Now()
+	answers := func(last uint64) func(*probation) {
+		return func(p *probation) { p.noteAnswer("a", follows(last, last), now) }
+	}
+	silent := func(*probation) {}
+	a := []string{"a"}
+	for name, c := range map[string]struct {
+		inDoubt, unsettled, trusted bool
+		up                          []string
+		hear                        func(*probation)
+		want                        bool
+	}{
+		"a has yet to answer":           {up: a, hear: silent},
+		"a is down":                     {hear: silent, unsettled: true, want: true},
+		"a is level":                    {up: a, hear: answers(20), want: true},
+		"a was ahead":                   {hear: answers(21)},
+		"in doubt, and a is down":       {inDoubt: true, hear: silent},
+		"in doubt, and a is level":      {inDoubt: true, up: a, hear: answers(20), want: true},
+		"in doubt, and others may call": {inDoubt: true, unsettled: true, up: a, hear: answers(20)},
+		"trusted, and a is down":        {inDoubt: true, trusted: true, hear: silent, want: true},
+		"trusted, and yet a is ahead":   {inDoubt: true, trusted: true, up: a, hear: answers(21)},
+	} {
+		p := newProbation(time.Second, c.trusted)
+		if c.inDoubt {
+			p.suspect("a copy")
+		}
+		c.hear(p)
+		if got := p.allowsAlone(position{2, 20}, c.up, a, !c.unsettled); got != c.want {
+			t.Errorf("%s: it may lead: %v", name, got)
+		}
+	}
+}
+
+func TestAReplicaThatIsNotRunningDoesNotPassForAnEmptyOne(t *testing.T) {
+	c := startCluster(t, 1, 0)
+	n, _ := c.write(1)
+	ask := func() error {
+		_, err := n.servePosition(t.Context(), "other", &peerv1.PositionRequest{Group: testGroup, WantsPositions: true})
+		return err
+	}
+	n.stop()
+	if ask() == nil {
+		t.Error("a stopped replica said that it has no entries")
+	}
+	// The others must not wait for one that can only be rebuilt from them.
+	check(t, os.Remove(filepath.Join(n.dir(testGroup), logFile)))
+	if err := n.Resume(testGroup); !errors.Is(err, ErrIncomplete) {
+		t.Fatalf("it resumed with no log: %v", err)
+	}
+	check(t, ask())
 }
 
 func TestAFileMarkOutlastsARenameAndNoCopy(t *testing.T) {

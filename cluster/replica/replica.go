@@ -75,6 +75,8 @@ type raftNode struct {
 	lease time.Duration
 	// reconfiguring is held while its settings change.
 	reconfiguring sync.Mutex
+	// held keeps a sole voter from electing itself.
+	held atomic.Bool
 }
 
 // A knownLeader is the last node that was seen to lead. Its context ends when another node takes over.
@@ -177,12 +179,22 @@ func (r *Replica) startRaft(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	held, err := r.mustBeHeld()
+	if err != nil {
+		return err
+	}
 	network := r.host.cfg.Network
 	t := newTransport(network, r.group, &r.slowVotes, r.probation, r.logger)
 	rn := &raftNode{transport: t, requestFilter: newRequestFilter(t, r.store, r.committed, r.host.cfg.ElectionTimeout/10), lease: r.timeout}
+	rn.held.Store(held)
+	config := r.host.raftConfig(rn.lease, r.logger)
+	if held {
+		config.HeartbeatTimeout = heldTimeout
+		config.ElectionTimeout = heldTimeout
+	}
 	// Raft reads the log as it starts, and panics at an entry that it cannot get.
 	err = r.disk.guard(func() (err error) {
-		rn.Raft, err = raft.NewRaft(r.host.raftConfig(rn.lease, r.logger), r.store, r.log, voteStore{r.disk}, r.snapshots, rn.requestFilter)
+		rn.Raft, err = raft.NewRaft(config, r.store, r.log, voteStore{r.disk}, r.snapshots, rn.requestFilter)
 		return err
 	})
 	if err != nil {
@@ -191,7 +203,7 @@ func (r *Replica) startRaft(ctx context.Context) (err error) {
 	t.raft.Store(rn.Raft)
 	rn.ctx, rn.restart = context.WithCancel(ctx)
 	r.raftNode.Store(rn)
-	if voters := rn.voters(); len(voters) == 1 && string(voters[0]) == network.Self() {
+	if !held && r.isSoleVoter(rn.GetConfiguration().Configuration()) {
 		// Lowering the timeout starts an election at once, and a sole voter has no one to wait for.
 		return rn.reconfigure(func(config *raft.ReloadableConfig) { config.HeartbeatTimeout = rn.lease })
 	}
@@ -270,8 +282,10 @@ func (r *Replica) notLeader() error {
 	return &fault.Error{Kind: fault.Unavailable, Message: r.group + " has no leader", Leader: string(leader)}
 }
 
-func (rn *raftNode) voters() (ids []raft.ServerID) {
-	for _, server := range rn.GetConfiguration().Configuration().Servers {
+func (rn *raftNode) voters() []raft.ServerID { return votersOf(rn.GetConfiguration().Configuration()) }
+
+func votersOf(configuration raft.Configuration) (ids []raft.ServerID) {
+	for _, server := range configuration.Servers {
 		if server.Suffrage == raft.Voter {
 			ids = append(ids, server.ID)
 		}
