@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -100,6 +101,13 @@ func tidy(list []string) []string {
 	return slices.DeleteFunc(list, func(item string) bool { return item == "" })
 }
 
+// isDialable reports whether an address has a port that a node could be listening on.
+func isDialable(address string) bool {
+	_, port, malformed := net.SplitHostPort(address)
+	number, err := strconv.ParseUint(port, 10, 16)
+	return malformed == nil && err == nil && number > 0
+}
+
 // check refuses settings that cannot work, before anything is created.
 func (s *Settings) check() error {
 	s.Hubs, s.Join = tidy(append(s.Hubs, strings.Split(os.Getenv("DTS_TASK_HUB_NAMES"), ",")...)), tidy(s.Join)
@@ -115,8 +123,7 @@ func (s *Settings) check() error {
 		require(err == nil, "--hubs: %w", err)
 	}
 	for _, address := range s.Join {
-		_, _, err := net.SplitHostPort(address)
-		require(err == nil, "--join takes gossip addresses as HOST:PORT, and %q is not one", address)
+		require(isDialable(address), "--join takes gossip addresses as HOST:PORT, and %q is not one", address)
 	}
 	_, _, malformed := net.SplitHostPort(s.Listen)
 	require(malformed == nil, "--listen takes HOST:PORT, such as 127.0.0.1:8080, and not %q", s.Listen)
