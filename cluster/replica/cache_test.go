@@ -19,7 +19,8 @@ func TestBlocksAreStillCachedWhenSeveralStoresHaveFullMemoryTables(t *testing.T)
 	for range stores {
 		last = &store{dir: t.TempDir(), cache: cache.Cache, memTableBytes: cache.memTableBytes, logger: quiet, fatal: func(err error) { t.Error(err) }}
 		check(t, last.open())
-		defer last.close()
+		stop := last.close
+		defer func() { check(t, stop()) }()
 		// A memory table starts small, and doubles at each flush.
 		for i := range 3 * int(cache.memTableBytes) / len(value) {
 			check(t, last.db.Set(fmt.Append(nil, i), value, pebble.NoSync))
