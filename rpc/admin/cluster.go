@@ -13,6 +13,9 @@ func (s *Service) GetStatus(ctx context.Context, _ *adminv1.GetStatusRequest) (*
 	// A split may begin or end while the nodes are asked.
 	before := s.cfg.Catalog.View()
 	status := s.cfg.Placer.Status(ctx)
+	if len(status.Nodes) == 0 {
+		status = cmp.Or(s.statusFromRaft(ctx), status)
+	}
 	after := s.cfg.Catalog.View()
 	status.Split = split.Describe(cmp.Or(after.Split, before.Split))
 	status.Settled = status.Settled && !split.IsDue(before.Catalog) && !split.IsDue(after.Catalog)

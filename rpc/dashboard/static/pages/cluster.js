@@ -19,6 +19,12 @@ function replicaState(group, node) {
   return [role, replica.lag && h("span.small.faint", {}, ` ${count(replica.lag)} behind`)];
 }
 
+/** A replica that has restarted may have applied nothing until it has a leader. A zero would read as lost data. @param {api.GroupStatus} group */
+function applied({ replicas = [] }) {
+  const most = Math.max(0, ...replicas.map((replica) => Number(replica.applied ?? 0)));
+  return most > 0 ? count(most) : none();
+}
+
 /** @param {string} [shard] */
 function splitShard(shard) {
   const text = "Half of its instances move to a new shard while it goes on serving. Shards cannot be merged again.";
@@ -32,10 +38,9 @@ function splitShard(shard) {
 export function clusterPage() {
   return async () => {
     const status = await admin("GetStatus");
-    const { groups = [], problems = [], levelHeldBackBy = [], level = 1, split } = status;
+    const { groups = [], problems = [], levelHeldBackBy = [], level, split } = status;
     const nodes = (status.nodes ?? []).toSorted((a, b) => (a.name ?? "").localeCompare(b.name ?? "", "en", { numeric: true }));
     const health = () => (problems.length > 0 ? badge("bad", plural(problems.length, "problem")) : status.settled ? badge("good", "Healthy") : badge("warn", "Rebalancing"));
-    const applied = (/** @type {api.GroupStatus} */ group) => count(Math.max(0, ...(group.replicas ?? []).map((replica) => Number(replica.applied ?? 0))));
     /** @type {Column<api.GroupStatus>[]} */
     const replicas = nodes.map((node) => [node.name ?? "", (group) => replicaState(group, node)]);
     return () => [
@@ -43,7 +48,7 @@ export function clusterPage() {
       problems.length > 0 && notice("bad", problems.map((problem) => h("span.line", {}, problem))),
       levelHeldBackBy.length > 0 && notice("warn", `The feature level is held back by ${levelHeldBackBy.join(", ")}. Upgrade, start or remove each.`),
       split && notice("busy", h("strong", {}, `Splitting ${split.from} into ${split.to}: `), split.step),
-      nodes.length > 0 && card("Nodes", h("span.faint", {}, `Feature level ${level}`), table(nodes, (node) => node.id, [
+      nodes.length > 0 && card("Nodes", level && h("span.faint", {}, `Feature level ${level}`), table(nodes, (node) => node.id, [
         ["Name", (node) => [node.name, node.name === status.node && h("span.faint", {}, " serves this page")], "wrap"],
         ["State", (node) => (!node.reachable ? badge("bad", "Unreachable") : node.leaving ? badge("warn", "Leaving") : badge("good", "Up"))],
         ["Release", (node) => [node.release ?? none(), node.level && h("span.faint", {}, ` · level ${node.level}`)], "wrap.wide"],
