@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -109,13 +111,51 @@ func hubBacklogCommand() *cobra.Command {
 		}
 		return c.print(backlog, func() {
 			c.table("KIND,NAME,VERSION,QUEUE TAG,RUNNING,WAITING,SINCE,IN BACK-OFF,PRIORITY,HELD BY", rowsOf(backlog.Lanes, func(lane *adminv1.GetBacklogResponse_Lane) []any {
-				return []any{lane.Kind, lane.Name, lane.Version, lane.Queue, lane.Running, lane.Waiting, lane.Oldest, lane.BackingOff, lane.Priority, lane.HeldBy}
+				return []any{lane.Kind, lane.Name, lane.Version, lane.Queue, lane.Running, lane.Waiting, lane.Oldest, lane.BackingOff, lane.Priority, showHoldups(lane)}
 			}))
+			printBusiestKeys(c, backlog.BusiestKeys)
 			c.line("Stored: %s", showBytes(float64(backlog.StoredBytes)))
+			printNoWorker(c, backlog.Lanes)
 			noteUnawaited(c, backlog.Lanes)
 			noteUnknownQueues(c, backlog)
 		})
 	})
+}
+
+func showHoldups(lane *adminv1.GetBacklogResponse_Lane) []string {
+	var causes []string
+	if lane.HeldBy != "" {
+		causes = append(causes, lane.HeldBy)
+	}
+	if lane.NoWorker != "" {
+		causes = append(causes, "no-worker")
+	}
+	return causes
+}
+
+func printBusiestKeys(c *client, keys []*adminv1.GetBacklogResponse_Key) {
+	if len(keys) == 0 {
+		return
+	}
+	c.line("")
+	c.line("The busiest keys, up to ten for each queue. Each has at least this much work.")
+	c.table("QUEUE,KEY,RUNNING,WAITING", rowsOf(keys, func(key *adminv1.GetBacklogResponse_Key) []any {
+		return []any{key.Queue, key.Key, key.Running, key.Waiting}
+	}))
+	c.line("")
+}
+
+// printNoWorker gives each cause once, since many lanes may share it.
+func printNoWorker(c *client, lanes []*adminv1.GetBacklogResponse_Lane) {
+	waiting := map[string]uint32{}
+	for _, lane := range lanes {
+		if lane.NoWorker != "" {
+			waiting[lane.NoWorker] += lane.Waiting
+		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(waiting)) {
+		c.line("No worker for %d of the waiting: %s", waiting[cause], cause)
+	}
 }
 
 func noteUnawaited(c *client, lanes []*adminv1.GetBacklogResponse_Lane) {

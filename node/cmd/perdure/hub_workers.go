@@ -71,7 +71,24 @@ func showAge(since *timestamppb.Timestamp) string {
 }
 
 func showFilters(filters *dt.WorkItemFilters) string {
-	names := namesOf(filters.GetOrchestrations(), (*dt.OrchestrationFilter).GetName)
-	names = append(names, namesOf(filters.GetActivities(), (*dt.ActivityFilter).GetName)...)
+	names := namesOf(filters.GetOrchestrations(), withVersions[*dt.OrchestrationFilter])
+	names = append(names, namesOf(filters.GetActivities(), withVersions[*dt.ActivityFilter])...)
 	return strings.Join(append(names, namesOf(filters.GetEntities(), (*dt.EntityFilter).GetName)...), ", ")
+}
+
+type versionedFilter interface {
+	GetName() string
+	GetVersions() []string
+}
+
+// withVersions gives a filter's name alone if it takes every version.
+func withVersions[F versionedFilter](filter F) string {
+	if len(filter.GetVersions()) == 0 {
+		return filter.GetName()
+	}
+	var versions []string
+	for _, version := range filter.GetVersions() {
+		versions = append(versions, cmp.Or(version, "unversioned"))
+	}
+	return fmt.Sprintf("%s (%s)", filter.GetName(), strings.Join(versions, ", "))
 }
