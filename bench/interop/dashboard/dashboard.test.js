@@ -186,7 +186,7 @@ test("an entity shows its state, its backlog and who holds its lock", async () =
   await tab.region("Why is this waiting?").getByRole("link", { name: "audit" }).waitFor();
   await tab.look("entity");
   await tab.visit("entities?hub=orders&prefix=counter");
-  await within(page.locator("tbody"), /@counter@ordersaudit.*1$/);
+  await within(page.locator("tbody"), /@counter@orders1audit/);
   await tab.look("entities");
 });
 

@@ -47,6 +47,7 @@ test("a time is taken as it is typed, and covers its whole minute or day", async
   await tab.visit("instances?hub=orders&name=echo");
   for (const [label, text, ...ids] of [
     ["to", `${day} ${clock.slice(0, 5)}`, "fine-eu"], ["to", inBerlin(createdAt - 60_000).slice(0, 16)], ["to", day, "fine-eu"], ["Created from", day, "fine-eu"],
+    ["to", new Date(createdAt - 1000).toJSON()], ["to", createdAt.toJSON().replace(/\.\d+/, ""), "fine-eu"], ["to", day, "fine-eu"],
   ]) {
     await tab.type(tab.field(label), `${text}\n`);
     await tab.listed(...ids);
@@ -59,6 +60,8 @@ test("a time is taken as it is typed, and covers its whole minute or day", async
 
   await tab.type(tab.field("to"), "2031-02-30\n");
   await page.getByText("That time is not applied").waitFor();
+  await tab.press("Act on all…");
+  assert.equal(await tab.dialog.count(), 0, "a job would leave the time out");
   await tab.look("bad-time");
   await tab.press("Last hour");
   await tab.listed("fine-eu");
@@ -113,4 +116,38 @@ test("a slip in a limit is refused, and saving undoes no colleague's change", as
   await tab.submit();
   const { actionsPerSecond, concurrency, activityTimeout } = await stored();
   assert.deepEqual([actionsPerSecond, concurrency, activityTimeout], [50, 5, "90s"]);
+});
+
+test("a slip in a link is named, and widens no filter", async () => {
+  const { tab, tab: { page } } = site;
+  for (const [link, text] of [
+    ["instances?status=failed,runing", "“runing” is not a status"], ["instances?stauts=failed", "“stauts” is not a parameter"],
+    ["instances?last=2h&view=counts", "“2h” is not a recent span"], ["instances?time=ended", "“ended” is not a kind of time"],
+    ["instances?tag=a&tag=b", "“tag” more than once"], ["audit?who=ada", "“who” is not a parameter"], ["queus?", "“queus” is not a page"],
+    ["instances?from=2031-02-30T00:00:00Z", "is not a time"],
+  ]) {
+    await tab.visit(`${link}&hub=orders`);
+    await tab.see(text, "This link has a mistake");
+    assert.equal(await page.locator("main button").count(), 0);
+  }
+  await tab.follow("Clear filters");
+  await tab.see("fine-eu");
+  await tab.visit("audit?hub=ordres");
+  await tab.see("There is no task hub “ordres”");
+  await tab.visit("capacity?hub=biling/orders");
+  await tab.see("There is no scheduler biling");
+});
+
+test("a filter that gets no answer keeps its field, and hides the rows of the one before it", async () => {
+  const { tab, tab: { page } } = site;
+  await tab.visit("instances?hub=orders");
+  await tab.see("fine-eu");
+  await tab.type(tab.field("Last steered by job"), "seven\n");
+  await tab.see("This list cannot be shown", '"seven" is not');
+  assert.equal(await page.getByRole("link", { name: "fine-eu" }).count(), 0);
+  await tab.look("unanswered");
+  await page.keyboard.press("ControlOrMeta+a");
+  await page.keyboard.press("Backspace");
+  await page.keyboard.press("Enter");
+  await page.getByRole("link", { name: "fine-eu" }).waitFor();
 });

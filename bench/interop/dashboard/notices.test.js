@@ -1,4 +1,4 @@
-// What only a history or the meter knows: how many children are unanswered, which events came, and a spent allowance.
+// What a page points out: unanswered children, the events that came, a spent allowance, a split and a level that is held back.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
@@ -36,4 +36,17 @@ test("a Free instance that has used up its messages says so, and what to do", as
   await tab.see("refuses every client until midnight UTC", "perdure pubsub update chat --tier Standard", "20,000 of 20,000");
   assert.match((await warnings())[0], /used up/);
   await tab.look("spent");
+});
+
+test("the cluster page tells of a split under way, and of the nodes that hold the level back", async () => {
+  const { tab, tab: { page } } = site;
+  await tab.visit("cluster");
+  await page.getByRole("button", { name: "Split…" }).waitFor();
+  // A real split ends too soon to be caught, and a level is held back only by another release.
+  const news = { settled: false, level: 1, levelHeldBackBy: ["n2", "n3"], split: { from: "shard-0", to: "shard-1", step: "copying its data" } };
+  await page.route("**/GetStatus", async (route) => route.fulfill({ json: { ...(await (await route.fetch()).json()), ...news } }));
+  await tab.see("Splitting shard-0 into shard-1: copying its data", "The feature level is held back by n2, n3.", "Feature level 1", "Rebalancing");
+  assert.equal(await page.getByRole("button", { name: "Split…" }).count(), 0);
+  await tab.look("splitting");
+  await page.unrouteAll({ behavior: "wait" });
 });

@@ -17,16 +17,16 @@ test("failures are counted by error, and those of one error are rewound by a job
   await Promise.all(ids.map((id) => client.waitForOrchestrationCompletion(id)));
   await tab.visit("instances?hub=orders");
   await tab.follow("Counts");
-  await tab.see("callOne13–––112–", "fail3––––3–", /Failures by error.*TaskFailedErrorcallOne12.*RangeErrorfail3/, "16 instances, as of");
+  await tab.see("callOne13–––112–", "fail3––––3–", /Failures by error.*RangeErrorcallOne12.*RangeErrorfail3/, "16 instances, as of");
   await tab.look("counts");
-  await page.getByRole("row", { name: /TaskFailedError/ }).getByRole("link").click();
+  await page.getByRole("row", { name: /RangeError callOne/ }).getByRole("link").click();
   await tab.listed(...ids.slice(0, 12));
-  assert.equal(await tab.field("Error type").inputValue(), "TaskFailedError");
+  assert.equal(await tab.field("Error type").inputValue(), "RangeError");
   await tab.look("filtered");
 
   bank.isDown = false;
   await tab.open("Act on all", { Action: "Rewind", "Instances a second": "4", Reason: "the bank is back" });
-  await within(tab.dialog, "status failed, name callOne, error type TaskFailedError");
+  await within(tab.dialog, "status failed, name callOne, error type RangeError");
   await tab.look("act-on-all");
   await tab.submit();
   await tab.see("It has found 12 instances, and does nothing until it is confirmed");
@@ -35,6 +35,9 @@ test("failures are counted by error, and those of one error are rewound by a job
   await tab.see("12 of 12", "Done11Skipped1");
   await within(tab.region("Left alone"), `${ids[0]}Skipped`);
   await tab.look("job");
+  await tab.follow("Those that it was the last to steer");
+  await tab.listed(...ids.slice(1, 12));
+  assert.equal(await tab.field("Last steered by job").inputValue(), "1");
   await tab.follow("Jobs");
   await tab.see(/1: RewindDone12 of 12.*the bank is back/);
   await tab.look("jobs");
@@ -96,4 +99,26 @@ test("the audit gives the reason that a dialog took, and is filtered by instance
   await tab.page.getByText("nightly").first().waitFor({ state: "detached" });
   await tab.follow("invoice");
   await within(tab.region("Who steered it"), "instance.terminate");
+});
+
+test("a job tells of sub-orchestrations and of rewinds that no worker has tried, and one with no match cannot be confirmed", async () => {
+  const { tab, node } = site;
+  await node.cli("hub", "create", "returns");
+  const client = site.client("returns");
+  const worker = await site.work("returns", shop);
+  await client.scheduleNewOrchestration("family", { name: "echo", width: 1, failing: 0 }, { instanceId: "parent" });
+  await client.waitForOrchestrationCompletion("parent");
+  await worker.stop();
+  await tab.visit("instances?hub=returns&name=nothing");
+  await tab.act("Act on all");
+  await tab.see("No instance matches, so");
+  assert.equal(await tab.page.getByRole("button", { name: "Confirm…" }).count(), 0);
+
+  await tab.visit("instances?hub=returns&name=fail");
+  await tab.act("Act on all");
+  await tab.open("Confirm");
+  await within(tab.dialog, "name fail", "Sub-orchestrations among them: 1. A parent that has failed stays so");
+  await tab.submit();
+  await tab.see("Done, 1 untried", "No worker had tried 1 of the rewinds");
+  await tab.look("untried");
 });

@@ -60,3 +60,16 @@ test("one long row pushes no column out of view, and 30 queues make a short page
   const height = await page.evaluate(() => globalThis.document.documentElement.scrollHeight);
   assert.ok(height < 2500, `the page is ${height} px high`);
 });
+
+test("of many queues those that stand still come first, and any can be found", async () => {
+  const { tab, tab: { page } } = site;
+  for (let i = 1; i <= 60; i++) {
+    await site.call("AdminService/SetQueue", { hub: "default", queue: `tenant-${i}`, paused: i === 58 });
+  }
+  await site.client("default").scheduleNewOrchestration("invoice", null, { tags: { DTS_TaskQueue: "tennant-1" } });
+  await tab.visit("queues?hub=default");
+  await within(tab.region("Queues"), /Eligible workerstenant-58Paused/, "the first 50 of 60");
+  await within(tab.region("Work in no queue"), "invoicetagged tennant-1");
+  await page.keyboard.type("fANT-60\n");
+  await tab.listed("tenant-60");
+});

@@ -49,6 +49,7 @@ test("a fan-out is counted by cause, and a filtered worker with no id is shown a
   await tab.visit("queues?hub=kiln");
   await within(tab.region("Work in no queue"), "No worker for 500 items. No connected worker takes it.");
   await tab.look("no-worker");
+  assert.match(await node.cli("hub", "backlog", "kiln"), /fire .* no-worker\n[^]*No worker for 500 of the waiting: No connected worker takes it/);
 
   await site.work("kiln", { activities: { fire: () => finish.opened } }, { workItemFilters: "auto" });
   await tab.visit("instance?hub=kiln&id=vases");
@@ -86,6 +87,7 @@ test("a queue shows its cap, its priorities and its busiest keys", async () => {
   await tab.follow("imports");
   await tab.see("Rate of each key10", /echo312.*echo13/, /Busiest keys.*acme120globex30/);
   await tab.look("keys-and-caps");
+  assert.match(await node.cli("hub", "backlog", "orders"), /imports +acme +0 +12\nimports +globex +0 +3\n/);
 });
 
 test("usage over several days is drawn day by day, with the bill's items and its age", async () => {
@@ -99,4 +101,13 @@ test("usage over several days is drawn day by day, with the bill's items and its
   await tab.see(...days, "8,000,000 in all", /Standard extra message units81 USD8.00 USD/, /As of \d{4}.*read every 30 s/);
   assert.match(tab.page.url(), /name=chat/);
   await tab.look("bill");
+});
+
+test("the versions in a worker's filters are shown", async () => {
+  const { tab, node } = site;
+  const workItemFilters = { orchestrations: [{ name: "glaze", versions: ["2.0", ""] }], activities: [{ name: "cool", versions: ["3"] }, { name: "pack" }] };
+  await site.work("default", shop, { workItemFilters });
+  await tab.visit("workers?hub=default");
+  await tab.see("glaze 2.0, unversioned", "cool 3");
+  assert.match(await node.cli("hub", "workers", "default"), /glaze \(2\.0, unversioned\), cool \(3\), pack\n/);
 });

@@ -1,7 +1,7 @@
 // Controls that filter a page. Each keeps its value in the address, and no drawing touches what is typed in it.
 import { h } from "./dom.js";
-import { momentHint, parseMoment, showMoment } from "./moments.js";
-import { changed, go, here, href } from "./route.js";
+import { isInstant, momentHint, parseMoment, showMoment } from "./moments.js";
+import { changed, go, here, href, LinkError, requireOneOf } from "./route.js";
 
 /** @import { Query } from "./route.js" */
 /** @import { Edge } from "./moments.js" */
@@ -10,6 +10,8 @@ import { changed, go, here, href } from "./route.js";
 const recentSpans = new Map([["15m", ["Last 15 min", 15]], ["1h", ["Last hour", 60]], ["1d", ["Last day", 1440]], ["7d", ["Last week", 10_080]]]);
 /** @type {Record<string, Edge | undefined>} */
 const edges = { from: "start", to: "end" };
+
+export const timeParams = ["from", "to", "last"];
 
 let isApplyingField = false;
 
@@ -75,13 +77,20 @@ export function timeFilter(label, ...more) {
 
 /** The instants that a time filter stands for now. @param {URLSearchParams} params */
 export function timeRange(params) {
-  const minutes = recentSpans.get(params.get("last") ?? "")?.[1];
-  const [from, to] = ["from", "to"].map((name) => params.get(name) ?? undefined);
+  const [from, to, last] = timeParams.map((name) => params.get(name) || undefined);
+  const slip = [from, to].find((instant) => instant && !isInstant(instant));
+  if (slip) {
+    throw new LinkError(`“${slip}” is not a time such as 2026-01-31T11:45:00Z.`);
+  }
+  if (last) {
+    requireOneOf("a recent span", last, [...recentSpans.keys()]);
+  }
+  const minutes = recentSpans.get(last ?? "")?.[1];
   return { from: minutes ? new Date(Date.now() - minutes * 60_000).toJSON() : from, to };
 }
 
 /** Whether the address has any of these parameters, or a time. @param {URLSearchParams} params @param {string[]} names */
-export const isFiltered = (params, names) => [...names, "from", "to", "last"].some((name) => params.has(name));
+export const isFiltered = (params, names) => [...names, ...timeParams].some((name) => params.has(name));
 
 /**
  * A link that changes some of the address. A click on it may have just applied a field, which it then keeps.
@@ -91,5 +100,8 @@ export function changeLink(label, changes, attributes) {
   const onclick = (/** @type {{ currentTarget: HTMLAnchorElement }} */ { currentTarget }) => currentTarget.setAttribute("href", changed(changes));
   return h("a", { ...attributes, href: changed(changes), onclick }, label);
 }
+
+/** Points out a field whose text could not be applied, if there is one. */
+export const areFiltersApplied = () => /** @type {HTMLInputElement | null} */ (document.querySelector(".filters input:invalid"))?.reportValidity() ?? true;
 
 export const clearLink = () => h("a", { href: href(here().page, { hub: param("hub"), view: param("view") }) }, "Clear filters");

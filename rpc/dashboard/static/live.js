@@ -1,17 +1,20 @@
 // Keeps the open page up to date.
 import { codeOf, messageOf } from "./api.js";
 import { byId, h, patch } from "./dom.js";
+import { clearLink } from "./filters.js";
 import { drawFreshness } from "./freshness.js";
 import { isHeld, isPressing } from "./holds.js";
-import { here, href } from "./route.js";
+import { here, href, LinkError } from "./route.js";
 import { session } from "./session.js";
 import { empty, notice } from "./widgets.js";
 
 const tickMs = 200;
 const periodMs = 2000;
 const longestPeriodMs = 15_000;
+/** The failures after which nothing of the page is kept. */
+const titles = new Map([["not_found", "Not found"], ["permission_denied", "Not allowed"]]);
 
-/** @typedef {{ draw?: () => Child, askedAt?: number, error?: unknown }} Outcome */
+/** @typedef {{ draw?: () => Child, address?: string, askedAt?: number, error?: unknown }} Outcome */
 
 /** @type {{ key: string, load: Loader, onDrawn?: () => void } | undefined} */
 let open;
@@ -41,9 +44,10 @@ export function show(key, load, onDrawn) {
 export async function refresh(isAwaited = true) {
   const own = ++latestLoad;
   const askedAt = Date.now();
+  const address = location.hash;
   arrived = undefined;
   dueAt = Infinity;
-  const outcome = await open?.load().then((draw) => ({ draw, askedAt, error: undefined }), (error) => ({ error }));
+  const outcome = await open?.load().then((draw) => ({ draw, address, askedAt, error: undefined }), (error) => ({ error }));
   if (outcome && own === latestLoad) {
     // A slow answer is asked for less often, so that open tabs cannot add much to a cluster's troubles.
     dueAt = Date.now() + Math.min(longestPeriodMs, Math.max(periodMs, 3 * (Date.now() - askedAt)));
@@ -86,14 +90,25 @@ export function redraw() {
   if (!draw && !error) {
     return;
   }
-  const code = codeOf(error);
-  const title = new Map([["not_found", "Not found"], ["permission_denied", "Not allowed"]]).get(code);
-  const cluster = href("cluster", { hub: here().params.get("hub") ?? "" });
-  const advice = (code === "unavailable" || code === "deadline_exceeded") && h("a", { href: cluster }, "See the cluster's health");
+  const title = error instanceof LinkError ? "This link has a mistake" : titles.get(codeOf(error));
+  const advice = adviceFor(error);
   if (error && (title || !draw)) {
     patch(byId("page"), h("section.card", { role: "alert" }, empty(title ?? "This page cannot be shown", messageOf(error), advice)));
   } else {
-    const warning = Boolean(error) && notice("bad", h("strong", {}, "This page is out of date. "), messageOf(error), " ", advice);
-    patch(byId("page"), [warning, h("div.stack", { "data-key": open?.key }, draw?.())]);
+    // The rows of an earlier filter must not pass for this one's. The fields stay, since the user may be typing.
+    const isUnanswered = Boolean(error) && shown.address !== location.hash;
+    const summary = isUnanswered ? "This list cannot be shown. " : "This page is out of date. ";
+    const warning = Boolean(error) && notice("bad", h("strong", {}, summary), messageOf(error), " ", advice);
+    patch(byId("page"), [warning, h(`div.stack.${isUnanswered ? "unanswered" : ""}`, { "data-key": open?.key }, draw?.())]);
   }
+}
+
+/** @param {unknown} error */
+function adviceFor(error) {
+  const code = codeOf(error);
+  if (code === "unavailable" || code === "deadline_exceeded") {
+    return h("a", { href: href("cluster", { hub: here().params.get("hub") ?? "" }) }, "See the cluster's health");
+  }
+  const hasList = ["instances", "entities", "audit"].includes(here().page);
+  return hasList && (error instanceof LinkError || code === "invalid_argument") && clearLink();
 }

@@ -17,7 +17,7 @@ import { queuesPage } from "./pages/queues.js";
 import { schedulePage, schedulesPage } from "./pages/schedules.js";
 import { workersPage } from "./pages/workers.js";
 import { changePlace } from "./place.js";
-import { here, href, redirect } from "./route.js";
+import { here, href, redirect, requireOneOf } from "./route.js";
 import { findHub, identify, loadHubs, may, session } from "./session.js";
 import { drawShell } from "./shell.js";
 import { signIn } from "./signin.js";
@@ -52,13 +52,16 @@ let openKey = "";
 function completeLink({ hub: named, params, signal }) {
   const { page } = here();
   return async () => {
+    if (page) {
+      requireOneOf("a page", page, [...pages.keys()]);
+    }
     const hubs = await loadHubs();
     const hub = named || (findHub(hubs, "default") ?? hubs[0])?.path;
     if (!hub) {
       return () => empty("No task hub to show", "There is none, or your roles cover none. `perdure hub create NAME` makes one.");
     }
     const first = may("read", hub) ? "instances" : "queues";
-    return redirect(href(pages.has(page) ? page : first, { ...Object.fromEntries(params), hub }), signal);
+    return redirect(href(page || first, { ...Object.fromEntries(params), hub }), signal);
   };
 }
 

@@ -41,3 +41,23 @@ export function redirect(link, signal) {
   }
   return () => false;
 }
+
+/** A slip in an address. To pass over it would show, and offer to act on, more than the user asked for. */
+export class LinkError extends Error {}
+
+/** @param {string} what @param {string} value @param {string[]} known */
+export function requireOneOf(what, value, known) {
+  if (!known.includes(value)) {
+    throw new LinkError(`“${value}” is not ${what}. There are: ${known.join(", ")}.`);
+  }
+}
+
+/** @param {URLSearchParams} params @param {string[]} known */
+export function requireKnown(params, known) {
+  for (const name of params.keys()) {
+    requireOneOf("a parameter of this page", name, ["hub", ...known]);
+    if (params.getAll(name).length > 1) {
+      throw new LinkError(`It gives “${name}” more than once.`);
+    }
+  }
+}

@@ -1,12 +1,12 @@
 // Who did what, when and why.
 import { admin } from "../api.js";
 import { h } from "../dom.js";
-import { chip, clearLink, filterBar, isFiltered, textFilter, timeFilter, timeRange } from "../filters.js";
+import { chip, clearLink, filterBar, isFiltered, textFilter, timeFilter, timeParams, timeRange } from "../filters.js";
 import { plural } from "../format.js";
-import { here, href } from "../route.js";
-import { may } from "../session.js";
+import { here, href, requireKnown, requireOneOf } from "../route.js";
+import { findHub, may, session } from "../session.js";
 import { pager, table } from "../tables.js";
-import { empty, heading, idLink, named, time } from "../widgets.js";
+import { empty, heading, idLink, named, notice, time } from "../widgets.js";
 
 const pageSize = 50;
 
@@ -36,6 +36,8 @@ export function auditPage({ hub, params }) {
   const isWhole = coversCluster(params);
   const filtered = isFiltered(params, ["instance", "subject"]);
   return async () => {
+    requireKnown(params, ["instance", "subject", "scope", "page", ...timeParams]);
+    requireOneOf("a scope", params.get("scope") || "hub", ["hub", "cluster"]);
     const { records = [], nextPageToken, retention = "0s" } = await admin("ListAudit", {
       hub: isWhole ? "" : hub, instanceId: instance, subject, ...timeRange(params), pageSize, pageToken: page,
     });
@@ -44,6 +46,8 @@ export function auditPage({ hub, params }) {
       : empty(filtered ? "No record matches" : "No records yet", "Changes of resources and the steering of instances are recorded. Starts and events are not."));
     return () => [
       heading("Audit", h("span.faint", {}, `Records are kept for ${plural(Number.parseFloat(retention) / 86_400, "day")}.`)),
+      // The records of a hub outlast it, so the server takes any name.
+      !isWhole && session.hubs && !findHub(session.hubs, hub) && notice("warn", `There is no task hub “${hub}” now.`),
       h("section.card", {},
         filterBar(
           textFilter("instance", "Instance id", "f"), textFilter("subject", "Who"),

@@ -18,8 +18,9 @@ export function capacityPage({ hub, params, signal }) {
     const all = ((await admin("ListSchedulers")).schedulers ?? []).filter(({ name }) => may("observe", `${name}/*`));
     if (!scheduler) {
       const ofHub = hub.includes("/") ? hub.split("/")[0] : "default";
-      const chosen = all.find(({ name }) => sameName(name, ofHub)) ?? all[0];
-      return chosen ? redirect(changed({ name: chosen.name }), signal) : () =>
+      // Another scheduler must not stand in for that of the hub in the address.
+      const chosen = all.find(({ name }) => sameName(name, ofHub))?.name ?? (hub ? ofHub : all[0]?.name);
+      return all.length > 0 ? redirect(changed({ name: chosen }), signal) : () =>
         [heading("Capacity"), h("section.card", {}, empty("No scheduler to show", "This page needs a role on a whole scheduler, not only on its hubs."))];
     }
     const [load, { days = [], readAt }] = await Promise.all([admin("GetLoad", { scheduler }), usage()]);

@@ -37,9 +37,9 @@ export function entitiesPage({ hub, params }) {
         entities.length > 0
           ? table(entities, (entity) => entity.instanceId, [
             ["Entity", (entity) => idLink(hub, entity.instanceId), "wrap.wide"],
-            ["Locked by", (entity) => lockHolder(hub, entity), "wrap.wide"],
-            ["Last change", (entity) => time(entity.lastModifiedTime)],
             ["Backlog", (entity) => count(entity.backlogQueueSize), "number"],
+            ["Locked by", (entity) => lockHolder(hub, entity), "wrap"],
+            ["Last change", (entity) => time(entity.lastModifiedTime), "number"],
           ])
           : empty(prefix ? "No entity matches" : "No entities yet", "An entity's id is @name@key. It appears here with its first signal or call."),
         pager(params, nextPageToken)),

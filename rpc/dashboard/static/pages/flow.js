@@ -82,7 +82,8 @@ export function flowDetail(hub, flow, connected) {
         ["Running", queue.concurrency ? against(capped(flow), queue.concurrency) : count(sum(lanes, (lane) => lane.running))],
         [queue.name ? "Eligible workers" : "Workers", h("a", { href: href("workers", { hub }) }, against(workers, queue.name ? connected : undefined))])),
     lanes.length > 0 && table(stuckThenLongest, (lane) => JSON.stringify([lane.kind, lane.name, lane.version, lane.queue, lane.priority]), [
-      ["Work", (lane) => [h("span.faint", {}, lane.kind), " ", named(lane.name, lane.version)], "wrap"],
+      ["Work", (lane) => [h("span.faint", {}, lane.kind), " ", named(lane.name, lane.version),
+        !queue.name && lane.queue && h("div.small.faint", {}, "tagged ", named(lane.queue))], "wrap"],
       ["Priority", (lane) => count(lane.priority), "number"],
       ["Waiting", (lane) => count(lane.waiting), "number"],
       ["In back-off", (lane) => count(lane.backingOff), "number"],

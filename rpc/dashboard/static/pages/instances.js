@@ -1,7 +1,7 @@
 // A hub's instances: the newest first, or counted.
 import { admin } from "../api.js";
 import { h } from "../dom.js";
-import { changeLink } from "../filters.js";
+import { areFiltersApplied, changeLink } from "../filters.js";
 import { count, plural, sum } from "../format.js";
 import { href } from "../route.js";
 import { pager, table } from "../tables.js";
@@ -29,7 +29,7 @@ export function instancesPage(visit) {
         h(`a.pulse.${lanes.some((lane) => lane.noWorker) ? "warn" : ""}`, { href: href("queues", { hub }) },
           `${plural(sum(lanes, (lane) => lane.waiting), "work item")} waiting, ${count(sum(lanes, (lane) => lane.running))} running`),
         h("a.pulse", { href: href("workers", { hub }) }, plural(workers.length, "worker")),
-        guarded("Act on all…", "write", hub, () => createJob(hub)),
+        guarded("Act on all…", "write", hub, () => areFiltersApplied() && createJob(hub)),
         guarded("Start…", "write", hub, () => start(hub), "primary")),
       h("nav.tabs", { "aria-label": "View" }, viewLink("List", ""), viewLink("Counts", "counts")),
       h("section.card", {}, searchBar(params), drawView()),

@@ -21,6 +21,9 @@ const verbOf = (action) => enumWords(action, "JOB_ACTION_");
 /** @param {api.JobAction} [action] */
 const isDestructive = (action) => action === "JOB_ACTION_TERMINATE" || action === "JOB_ACTION_PURGE";
 
+/** Whether its instances are left with a record of it. @param {api.Job} job */
+const steers = ({ action }) => action !== "JOB_ACTION_PURGE";
+
 /** @param {api.Job} job */
 const settled = (job) => sum([job.done, job.skipped, job.failed]);
 
@@ -48,7 +51,10 @@ export function createJob(hub) {
 }
 
 /** @param {api.Job} job */
-function stateBadge({ state, failed }) {
+function stateBadge({ state, failed, untried }) {
+  if (state === "JOB_STATE_DONE" && untried && !failed) {
+    return badge("warn", `Done, ${count(untried)} untried`);
+  }
   switch (state) {
     case "JOB_STATE_LISTING": return badge("busy", "Counting");
     case "JOB_STATE_READY": return badge("warn", "Not confirmed");
@@ -88,11 +94,12 @@ export function jobPage({ hub, params }) {
     const { job = {}, problems = [], nextPageToken } = await admin("GetJob", { hub, id, pageSize: problemsPerPage, pageToken: params.get("page") ?? "" });
     return () => [
       heading([`Job ${id}: ${verbOf(job.action)}`, stateBadge(job)], controls(hub, job)),
-      job.state === "JOB_STATE_READY" && notice("warn", `It has found ${plural(job.matched ?? 0, "instance")}, and does nothing until it is confirmed.`),
-      job.cause && notice("warn", job.cause),
+      notices(job),
       h("section.card", { "aria-label": "Summary" },
-        facts(["Progress", progress(job)], ["Done", count(job.done)], ["Skipped", count(job.skipped)], ["Refused", count(job.failed)], ["Rate", `${count(job.rate)} a second`]),
-        facts(["Filter", describeFilter(job.filter)], Boolean(job.recursive) && ["Children", "Included"], Boolean(job.newId) && ["Ids", "New ones"],
+        facts(["Progress", progress(job)], ["Done", count(job.done)], ["Skipped", count(job.skipped)], ["Refused", count(job.failed)], ["Rate", `${count(job.rate)} a second`],
+          Boolean(job.done) && steers(job) && ["Instances", h("a", { href: href("instances", { hub, job: id }) }, "Those that it was the last to steer")]),
+        facts(["Filter", describeFilter(job.filter)], Boolean(job.children) && ["Sub-orchestrations among them", count(job.children)],
+          Boolean(job.recursive) && ["Children", "Included"], Boolean(job.newId) && ["Ids", "New ones"],
           ["By", job.subject], Boolean(job.reason) && ["Reason", job.reason], ["Created", time(job.created)], Boolean(job.ended) && ["Ended", time(job.ended)])),
       problems.length > 0 && card("Left alone", false,
         table(problems, (problem) => problem.instanceId, [
@@ -105,11 +112,34 @@ export function jobPage({ hub, params }) {
   };
 }
 
+/** What to know of sub-orchestrations before a job is confirmed. @param {api.Job} job */
+function aboutChildren({ action, children }) {
+  if (action === "JOB_ACTION_RESTART") {
+    return " Sub-orchestrations are left to their parents.";
+  }
+  const caveat = action === "JOB_ACTION_REWIND" && " A parent that has failed stays so unless it is rewound too.";
+  return Boolean(children) && [` Sub-orchestrations among them: ${count(children)}.`, caveat];
+}
+
+/** @param {api.Job} job */
+function notices(job) {
+  const { state, matched, untried, cause } = job;
+  const found = matched ? [`It has found ${plural(matched, "instance")}, and does nothing until it is confirmed.`, aboutChildren(job)] : "No instance matches, so it has nothing to do.";
+  return [
+    state === "JOB_STATE_READY" && notice("warn", found),
+    Boolean(untried) && notice("warn", `No worker had tried ${count(untried)} of the rewinds. Those that their code refuses will be failed again.`),
+    cause && notice("warn", job.ended ? "It was given up: " : "It is waiting: ", cause),
+  ];
+}
+
 /** @param {string} hub @param {api.Job} job */
 function controls(hub, job) {
   const { id, action, state } = job;
   const title = `${verbOf(action)} ${plural(job.matched ?? 0, "instance")}`;
-  const effect = [isDestructive(action) && "This cannot be undone. ", "Those that have changed since they were counted are skipped."];
+  const effect = [
+    "For those with ", describeFilter(job.filter), ". ", isDestructive(action) && "This cannot be undone. ",
+    "Those that have changed since they were counted are skipped.", aboutChildren(job),
+  ];
   const confirm = () => ask({ title, verb: verbOf(action), scope: { hub }, text: effect, danger: isDestructive(action) }, async () => {
     await admin("ConfirmJob", { hub, id });
     return "Confirmed.";
@@ -122,6 +152,6 @@ function controls(hub, job) {
   });
   return [
     (state === "JOB_STATE_LISTING" || state === "JOB_STATE_READY" || state === "JOB_STATE_RUNNING") && guarded("Stop…", "write", hub, cancel),
-    state === "JOB_STATE_READY" && guarded("Confirm…", "write", hub, confirm, "primary"),
+    state === "JOB_STATE_READY" && Boolean(job.matched) && guarded("Confirm…", "write", hub, confirm, "primary"),
   ];
 }

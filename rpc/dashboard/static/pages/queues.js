@@ -1,6 +1,7 @@
 // A hub's task queues, a row for each, and the work that is in none.
 import { admin } from "../api.js";
 import { h } from "../dom.js";
+import { filterBar, textFilter } from "../filters.js";
 import { count, recentRate, span, sum } from "../format.js";
 import { href } from "../route.js";
 import { sameName } from "../session.js";
@@ -12,18 +13,20 @@ import { createQueue } from "./queue.js";
 
 /** @import { Flow } from "./flow.js" */
 
+const shownQueues = 50;
 const shownTags = 32;
 
 /** @type {import("../settings.js").Setting<api.Hub>[]} */
 const hubLimits = [{ name: "activityTimeout", label: "Activity time limit", kind: "span" }, { name: "maxDeliveries", label: "Most deliveries", kind: "count" }];
 
 /** @param {Visit} visit @returns {Loader} */
-export function queuesPage({ hub }) {
+export function queuesPage({ hub, params }) {
+  const sought = params.get("find")?.toLowerCase() ?? "";
   return async () => {
     const { hubs, settings, queued, unqueued, unknownQueues, connected } = await loadFlows(hub);
     return () => [
       heading("Queues", guarded("Create…", "manage", hub, () => createQueue(hub), "primary")),
-      h("section.card", { "aria-label": "Queues" }, queued.length > 0 ? list(hub, queued, connected) : empty("No queues yet",
+      h("section.card", { "aria-label": "Queues" }, queued.length > 0 ? list(hub, queued, connected, sought) : empty("No queues yet",
         ["A queue limits how fast work is handed to workers. Create one, and give an orchestration or an activity the tag ", h("code", {}, queueTag), " with its name."])),
       strayTags(hubs, unqueued.lanes, unknownQueues),
       card("Work in no queue", false, flowDetail(hub, unqueued, connected)),
@@ -42,10 +45,24 @@ function state({ queue, lanes, workers }) {
     holdups(lanes.map((lane) => (lane.heldBy === "pause" ? { noWorker: lane.noWorker } : lane))));
 }
 
+/** Those that stand still come first, and then those that a limit holds back. @param {Flow} flow */
+function urgency({ queue, lanes }) {
+  if (queue.paused || lanes.some((lane) => lane.noWorker)) {
+    return 0;
+  }
+  return lanes.some((lane) => lane.heldBy) ? 1 : 2;
+}
+
+/** @param {string} hub @param {Flow[]} flows @param {number} connected @param {string} sought */
+function list(hub, flows, connected, sought) {
+  const found = flows.filter(({ queue }) => queue.name?.toLowerCase().includes(sought));
+  found.sort((a, b) => urgency(a) - urgency(b) || (a.queue.name ?? "").localeCompare(b.queue.name ?? "", "en", { numeric: true }));
+  return [filterBar(textFilter("find", "Find a queue", "f")), found.length > 0 ? queueTable(hub, found, connected) : empty("No queue matches")];
+}
+
 /** @param {string} hub @param {Flow[]} flows @param {number} connected */
-function list(hub, flows, connected) {
-  const byName = flows.toSorted((a, b) => (a.queue.name ?? "").localeCompare(b.queue.name ?? "", "en", { numeric: true }));
-  return table(byName, ({ queue }) => queue.name, [
+function queueTable(hub, flows, connected) {
+  return table(flows, ({ queue }) => queue.name, [
     ["Queue", ({ queue }) => h("a", { href: href("queue", { hub, name: queue.name }) }, queue.name), "wrap"],
     ["Held by", state],
     ["Backlog", ({ lanes }) => count(sum(lanes, (lane) => lane.waiting)), "number"],
@@ -54,7 +71,7 @@ function list(hub, flows, connected) {
     ["Activities running", (flow) => against(capped(flow), flow.queue.concurrency), "number"],
     ["Time limit", ({ queue }) => (queue.activityTimeout ? span(queue.activityTimeout) : none()), "number"],
     ["Eligible workers", ({ workers }) => against(workers, connected), "number"],
-  ]);
+  ], shownQueues);
 }
 
 /** @param {api.Hub[]} hubs @param {Lane[]} lanes Those in no queue. @param {api.GetBacklogResponse_UnknownQueue[]} served */

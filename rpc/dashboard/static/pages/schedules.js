@@ -11,7 +11,7 @@ import { tagLinks } from "./status.js";
 
 /** @type {import("../settings.js").Setting<api.Cron>[]} */
 const settings = [
-  { name: "orchestration", label: "Orchestration", kind: "text", unset: "Its name" },
+  { name: "orchestration", label: "Orchestration", kind: "text", unset: "Required" },
   { name: "version", label: "Version", kind: "text", unset: "None" },
   { name: "spec", label: "When", kind: "text", unset: "30 2 * * *, or @every 10s" },
   { name: "timeZone", label: "Time zone", kind: "text", unset: "UTC" },

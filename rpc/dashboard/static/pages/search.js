@@ -1,26 +1,31 @@
 // Which instances an address selects, for the list, its counts and a bulk job alike.
 import { h } from "../dom.js";
-import { chip, clearLink, filterBar, isFiltered, textFilter, timeFilter, timeRange } from "../filters.js";
+import { chip, clearLink, filterBar, isFiltered, textFilter, timeFilter, timeParams, timeRange } from "../filters.js";
 import { words } from "../format.js";
-import { here } from "../route.js";
+import { here, requireKnown, requireOneOf } from "../route.js";
 import { time } from "../widgets.js";
 import { parseTag, statuses, statusName, wireStatus } from "./status.js";
 
-/** @param {URLSearchParams} params */
-export const hasFilter = (params) => isFiltered(params, ["status", "name", "prefix", "tag", "version", "error"]);
+const filterParams = ["status", "name", "prefix", "tag", "version", "error", "job"];
 
 /** @param {URLSearchParams} params */
-const statusesIn = (params) => (params.get("status") ?? "").toLowerCase().split(",").filter((status) => Object.hasOwn(statuses, status));
+export const hasFilter = (params) => isFiltered(params, filterParams);
+
+/** @param {URLSearchParams} params */
+const statusesIn = (params) => (params.get("status") ?? "").toLowerCase().split(",").filter(Boolean);
 
 /** @param {URLSearchParams} params */
 const isByFinish = (params) => params.get("time") === "finished";
 
 /** @param {URLSearchParams} params @returns {api.InstanceFilter} */
 export function filterOf(params) {
+  requireKnown(params, [...filterParams, ...timeParams, "time", "view", "page"]);
+  requireOneOf("a kind of time", params.get("time") || "created", ["created", "finished"]);
+  statusesIn(params).forEach((status) => requireOneOf("a status", status, Object.keys(statuses)));
   const { from, to } = timeRange(params);
-  const { name, prefix, tag, version, error } = Object.fromEntries(params);
+  const { name, prefix, tag, version, error, job } = Object.fromEntries(params);
   return {
-    statuses: statusesIn(params).map(wireStatus), name, version, idPrefix: prefix, errorType: error, tags: Object.fromEntries(tag ? [parseTag(tag)] : []),
+    statuses: statusesIn(params).map(wireStatus), name, version, job, idPrefix: prefix, errorType: error, tags: Object.fromEntries(tag ? [parseTag(tag)] : []),
     ...(isByFinish(params) ? { finishedFrom: from, finishedTo: to } : { createdFrom: from, createdTo: to }),
   };
 }
@@ -30,7 +35,7 @@ export function describeFilter(filter = {}) {
   /** @type {[string, Child][]} */
   const conditions = [
     ["status", filter.statuses?.map(statusName).join(" or ")], ["name", filter.name], ["version", filter.version === "" ? "none" : filter.version],
-    ["id starts with", filter.idPrefix], ["error type", filter.errorType],
+    ["id starts with", filter.idPrefix], ["error type", filter.errorType], ["last steered by job", filter.job],
     ["tags", Object.entries(filter.tags ?? {}).map(([key, value]) => (value ? `${key}=${value}` : key)).join(", ")],
     ["created from", filter.createdFrom && time(filter.createdFrom)], ["created to", filter.createdTo && time(filter.createdTo)],
     ["finished from", filter.finishedFrom && time(filter.finishedFrom)], ["finished to", filter.finishedTo && time(filter.finishedTo)],
@@ -53,6 +58,6 @@ export function searchBar(params) {
       Object.entries(statuses).map(([status, tone]) => chip(words(status), tone, statusesIn(params).includes(status), () => toggled(status))),
       hasFilter(params) && clearLink()),
     textFilter("prefix", "Id starts with", "f"), textFilter("name", "Name"), textFilter("tag", "Tag: key=value"),
-    textFilter("version", "Version"), textFilter("error", "Error type"),
+    textFilter("version", "Version"), textFilter("error", "Error type"), textFilter("job", "Last steered by job"),
     timeFilter(isByFinish(params) ? "Finished from" : "Created from", byFinish));
 }

@@ -31,7 +31,7 @@ function takes({ filters }) {
   /** @type {[string, api.ActivityFilter[]][]} */
   const kinds = Object.entries(filters);
   return kinds.map(([kind, listed]) =>
-    h("div.small", {}, h("span.faint", {}, `${kind} `), few(listed, shownFilters, ({ name, versions }) => h("span.tag", {}, named(name, versions?.join(", "))))));
+    h("div.small", {}, h("span.faint", {}, `${kind} `), few(listed, shownFilters, ({ name, versions }) => h("span.tag", {}, named(name, versions?.map((version) => version || "unversioned").join(", "))))));
 }
 
 /** @param {api.Worker} worker */
