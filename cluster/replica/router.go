@@ -101,10 +101,12 @@ func (r *Router) Persist(ctx context.Context, group string, attempt Attempt) err
 		}
 		select {
 		case <-time.After(pause):
+			pause = min(2*pause, lastRetryPause)
 		case <-superseded.Done():
+			// A new leader refuses until its barrier has passed, which takes far less than the pause has grown to.
+			pause = firstRetryPause
 		case <-ctx.Done():
 		}
-		pause = min(2*pause, lastRetryPause)
 		if ctx.Err() != nil || time.Since(leaderless) > r.Timeout {
 			return kind.Errorf("no leader of %s answered (%v); `perdure status` shows which nodes are missing", group, err)
 		}
