@@ -23,23 +23,26 @@ type entrant struct {
 	measure func(t harness.T, plan drive.Plan) figures
 }
 
-// A program is something that an entrant needs to have installed.
+// A program is something that an entrant needs to have installed. Its flag is the same here and in bench/peers.
 type program struct {
+	flagName string
 	path     *string
 	howToGet string
 }
 
-var (
-	peersProgram = program{flag.String("peers", "bin/peers", "the program built from bench/peers"), "run `make bin/peers`"}
+func newProgram(flagName, usualPath, about, howToGet string) program {
+	return program{flagName, flag.String(flagName, usualPath, about), howToGet}
+}
 
-	restateProgram = program{
-		flag.String("restate", "bench/peers/node_modules/@restatedev/restate-server-linux-x64/bin/restate-server", "Restate's server"),
-		"run `npm install --no-package-lock` in bench/peers, on Linux for x64, or name a restate-server with -restate",
-	}
-	postgresProgram = program{
-		flag.String("postgres", "postgres", "PostgreSQL's server, with initdb beside it, for DBOS"),
-		"install the package postgresql, and name its server with -postgres, such as /usr/lib/postgresql/17/bin/postgres",
-	}
+var (
+	peersProgram = newProgram("peers", "bin/peers", "the program built from bench/peers", "run `make bin/peers`")
+
+	restateProgram = newProgram("restate", "bench/peers/node_modules/@restatedev/restate-server-linux-x64/bin/restate-server", "Restate's server",
+		"run `npm install --no-package-lock` in bench/peers, on Linux for x64, or name a restate-server with -restate")
+	postgresProgram = newProgram("postgres", "postgres", "PostgreSQL's server, with initdb beside it, for DBOS and Temporal",
+		"install the package postgresql, and name its server with -postgres, such as /usr/lib/postgresql/17/bin/postgres")
+	temporalProgram = newProgram("temporal", "temporal-server", "Temporal's server, with temporal-sql-tool beside it",
+		"unpack a release from github.com/temporalio/temporal, and name its temporal-server with -temporal")
 )
 
 func (p program) find() (string, error) {
@@ -57,9 +60,10 @@ var (
 	releasedNode = ours("the released commit", workload.W, releasedRig)
 	rpcCeiling   = ours("ceiling: RPC alone", workload.W, ceilingRig)
 
-	restate      = peer("Restate", restateProgram, "restate")
-	restateThree = peer("Restate, three nodes", restateProgram, "-nodes", "3", "restate")
-	dbos         = peer("DBOS", postgresProgram, "dbos")
+	restate      = peer("Restate", []program{restateProgram}, "restate")
+	restateThree = peer("Restate, three nodes", []program{restateProgram}, "-nodes", "3", "restate")
+	dbos         = peer("DBOS", []program{postgresProgram}, "dbos")
+	temporal     = peer("Temporal", []program{temporalProgram, postgresProgram}, "temporal")
 )
 
 func ours(name string, job workload.Job, start func(t harness.T) *rig) entrant {
@@ -67,20 +71,24 @@ func ours(name string, job workload.Job, start func(t harness.T) *rig) entrant {
 }
 
 // peer leaves the measuring to the program in bench/peers, which takes the args.
-func peer(name string, server program, args ...string) entrant {
+func peer(name string, servers []program, args ...string) entrant {
 	measure := func(t harness.T, plan drive.Plan) (f figures) {
 		peersPath, err := peersProgram.find()
 		harness.Check(t, err)
-		serverPath, err := server.find()
-		harness.Check(t, err)
-		cmd := exec.CommandContext(t.Context(), peersPath, slices.Concat([]string{"-server", serverPath}, plan.Flags(), args)...)
+		flags := plan.Flags()
+		for _, server := range servers {
+			path, err := server.find()
+			harness.Check(t, err)
+			flags = append(flags, "-"+server.flagName, path)
+		}
+		cmd := exec.CommandContext(t.Context(), peersPath, slices.Concat(flags, args)...)
 		cmd.Stderr = os.Stderr
 		output, err := cmd.Output()
 		harness.Check(t, err)
 		harness.Check(t, json.Unmarshal(output, &f))
 		return f
 	}
-	return entrant{name: name, needs: []program{peersProgram, server}, measure: measure}
+	return entrant{name: name, needs: append([]program{peersProgram}, servers...), measure: measure}
 }
 
 // checkInstalled returns an error that says how to get the first program that is missing.

@@ -15,15 +15,16 @@ var rounds = flag.Int("rounds", 3, "how many times each server of a race runs")
 func init() {
 	register("race", scenario{about: "W on one node beside Restate and DBOS, in turn; medians", run: raceOneNode})
 	register("race-cluster", scenario{about: "W on three nodes beside one, and Restate's three, in turn; medians", run: raceThreeNodes})
+	register("race-temporal", scenario{about: "W and its p99 beside Temporal on PostgreSQL, in turn; medians", slow: true, run: raceTemporal})
 	register("ceiling", scenario{about: "W beside RPC alone, and under limits, in turn; medians", run: raceCeiling})
 	register("release", scenario{about: "W beside the released commit, in turn; medians", slow: true, run: raceRelease})
 	register("peer-settings", scenario{about: "W on Restate and DBOS with other settings, in turn; medians", slow: true, run: raceSettings})
 	register("fanout", scenario{about: "Web PubSub beside a centrifuge server, in turn; medians", run: raceFanOut})
 	register("tail", scenario{about: "p99 of W below its peak rate, beside Restate and DBOS, in turn; medians", slow: true, run: func(t harness.T) {
-		raceTail(t, oneNode, restate, dbos)
+		race(t, drive.Plan{Tail: true}, oneNode, restate, dbos).reportTail()
 	}})
 	register("tail-cluster", scenario{about: "p99 of W below its peak rate, on three nodes beside Restate's three", slow: true, run: func(t harness.T) {
-		raceTail(t, threeNodes, restateThree)
+		race(t, drive.Plan{Tail: true}, threeNodes, restateThree).reportTail()
 	}})
 }
 
@@ -139,8 +140,16 @@ func raceRelease(t harness.T) {
 	medians.compare("CPU against the release", cpuEach, oneNode, releasedNode, "0.7x or less")
 }
 
-func raceTail(t harness.T, entrants ...entrant) {
-	for _, s := range race(t, drive.Plan{Tail: true}, entrants...) {
+func raceTemporal(t harness.T) {
+	medians := race(t, drive.Plan{Tail: true}, oneNode, temporal)
+	medians.reportW()
+	medians.compare("rate against Temporal", peakRate, oneNode, temporal, "")
+	medians.compare("latency against Temporal", unloadedMedian, oneNode, temporal, "")
+	medians.reportTail()
+}
+
+func (all standings) reportTail() {
+	for _, s := range all {
 		report(s.name, "a peak of %5.0f a second; p99 %6.1f ms at half of it, and %6.1f ms at 90%%", s.Rate, s.HalfP99Millis, s.NearPeakP99Millis)
 	}
 }
@@ -149,11 +158,11 @@ func raceTail(t harness.T, entrants ...entrant) {
 func raceSettings(t harness.T) {
 	entrants := []entrant{restate}
 	for _, partitions := range []string{"2", "24"} {
-		entrants = append(entrants, peer("  with "+partitions+" partitions", restateProgram, "-partitions", partitions, "restate"))
+		entrants = append(entrants, peer("  with "+partitions+" partitions", []program{restateProgram}, "-partitions", partitions, "restate"))
 	}
-	entrants = append(entrants, restateThree, peer("  with 3 partitions", restateProgram, "-nodes", "3", "-partitions", "3", "restate"), dbos)
+	entrants = append(entrants, restateThree, peer("  with 3 partitions", []program{restateProgram}, "-nodes", "3", "-partitions", "3", "restate"), dbos)
 	for _, pool := range []string{"10", "50", "90"} {
-		entrants = append(entrants, peer("  with a pool of "+pool, postgresProgram, "-pool", pool, "dbos"))
+		entrants = append(entrants, peer("  with a pool of "+pool, []program{postgresProgram}, "-pool", pool, "dbos"))
 	}
 	race(t, drive.Plan{}, entrants...).reportW()
 }
@@ -165,7 +174,7 @@ func raceFanOut(t harness.T) {
 		perdure := entrant{name: "Perdure", measure: func(t harness.T, _ drive.Plan) figures { return measureFanOut(t, harness.StartNode(t), size) }}
 		entrants := []entrant{perdure}
 		for _, delay := range []string{"0s", "1ms", "10ms"} {
-			entrants = append(entrants, peer("centrifuge, write delay "+delay, peersProgram, "-group", strconv.Itoa(size), "-write-delay", delay, "centrifuge"))
+			entrants = append(entrants, peer("centrifuge, write delay "+delay, nil, "-group", strconv.Itoa(size), "-write-delay", delay, "centrifuge"))
 		}
 		medians := race(t, drive.Plan{}, entrants...)
 		for _, s := range medians {

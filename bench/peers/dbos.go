@@ -20,14 +20,14 @@ var poolSize = flag.Int("pool", 20, "connections from DBOS to PostgreSQL")
 // measureDBOS starts each workflow directly, which that checklist counts as one write fewer than through a queue.
 // DBOS is a library, so this process is its server, its worker and its client, and no step crosses a network.
 func measureDBOS(ctx context.Context, dir string) (drive.Figures, error) {
-	postgres, url, err := startPostgres(ctx, dir)
+	postgres, err := startPostgres(ctx, dir)
 	if err != nil {
 		return drive.Figures{}, err
 	}
 	defer postgres.stop()
 	app, err := dbos.NewContext(ctx, dbos.Config{
 		AppName:     "peers",
-		DatabaseURL: fmt.Sprintf("%s&pool_max_conns=%d", url, *poolSize),
+		DatabaseURL: fmt.Sprintf("%s&pool_max_conns=%d", postgres.url(), *poolSize),
 		Logger:      slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 	})
 	if err != nil {

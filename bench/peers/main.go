@@ -16,9 +16,12 @@ import (
 )
 
 var (
-	plan   = drive.PlanFromFlags(flag.CommandLine)
-	binary = flag.String("server", "", "the absolute path of restate-server, or of postgres for DBOS")
-	group  = flag.Int("group", 10, "clients in each of centrifuge's channels")
+	plan  = drive.PlanFromFlags(flag.CommandLine)
+	group = flag.Int("group", 10, "clients in each of centrifuge's channels")
+
+	restatePath  = flag.String("restate", "", "the absolute path of restate-server")
+	postgresPath = flag.String("postgres", "", "the absolute path of postgres, with initdb beside it")
+	temporalPath = flag.String("temporal", "", "the absolute path of temporal-server, with temporal-sql-tool beside it")
 )
 
 type measureFunc func(ctx context.Context, dir string) (drive.Figures, error)
@@ -29,10 +32,11 @@ func main() {
 		debug.SetGCPercent(800) // As bench/load does.
 	}
 	measure := map[string]measureFunc{
-		"restate": measureRestate, "dbos": measureDBOS, "centrifuge": measureCentrifuge, "serve-centrifuge": serveCentrifuge,
+		"restate": measureRestate, "dbos": measureDBOS, "temporal": measureTemporal,
+		"centrifuge": measureCentrifuge, "serve-centrifuge": serveCentrifuge,
 	}[flag.Arg(0)]
 	if measure == nil {
-		fmt.Fprintln(os.Stderr, "Usage: peers [flags] restate | dbos | centrifuge")
+		fmt.Fprintln(os.Stderr, "Usage: peers [flags] restate | dbos | temporal | centrifuge")
 		os.Exit(2)
 	}
 	if err := run(measure); err != nil {

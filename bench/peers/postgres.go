@@ -21,6 +21,8 @@ var postgresSettings = []string{
 	"shared_buffers=2GB",
 	// No checkpoint falls inside a run.
 	"max_wal_size=16GB", "checkpoint_timeout=30min",
+	// Room for each of Temporal's services to fill its pools.
+	"max_connections=200",
 	// A lone server feeds no replica.
 	"wal_level=minimal", "max_wal_senders=0",
 	// Clients come over loopback TCP, as they do to every other server here.
@@ -30,31 +32,40 @@ var postgresSettings = []string{
 // nobody is the user and the group that PostgreSQL gets in place of root, as which it does not run.
 const nobody = 65534
 
-// startPostgres makes a database cluster in dir, and returns its server and its URL once it answers.
-func startPostgres(ctx context.Context, dir string) (*server, string, error) {
+type postgres struct {
+	*server
+	address, password string
+}
+
+func (p *postgres) url() string {
+	return fmt.Sprintf("postgres://bench:%s@%s/postgres?sslmode=disable", p.password, p.address)
+}
+
+// startPostgres makes a database cluster in dir, and waits until its server answers.
+func startPostgres(ctx context.Context, dir string) (*postgres, error) {
 	password := rand.Text()
 	if err := initPostgres(ctx, dir, password); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	addresses, err := freeAddresses(ctx, 1)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	host, port, _ := net.SplitHostPort(addresses[0])
 	args := []string{"-D", "data", "-h", host, "-p", port}
 	for _, setting := range postgresSettings {
 		args = append(args, "-c", setting)
 	}
-	cmd := unprivileged(ctx, *binary, args...)
+	cmd := unprivileged(ctx, *postgresPath, args...)
 	// Unlike SIGKILL, this also ends its children and frees its shared memory.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGQUIT) }
 	s, err := start(dir, cmd)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	url := fmt.Sprintf("postgres://bench:%s@%s/postgres?sslmode=disable", password, addresses[0])
+	p := &postgres{server: s, address: addresses[0], password: password}
 	err = eventually(ctx, func() error {
-		conn, err := pgx.Connect(ctx, url)
+		conn, err := pgx.Connect(ctx, p.url())
 		if err != nil {
 			return err
 		}
@@ -62,9 +73,9 @@ func startPostgres(ctx context.Context, dir string) (*server, string, error) {
 	})
 	if err != nil {
 		s.stop()
-		return nil, "", err
+		return nil, err
 	}
-	return s, url, nil
+	return p, nil
 }
 
 func initPostgres(ctx context.Context, dir, password string) error {
@@ -77,20 +88,13 @@ func initPostgres(ctx context.Context, dir, password string) error {
 			return err
 		}
 	}
-	program, err := filepath.EvalSymlinks(*binary)
+	program, err := filepath.EvalSymlinks(*postgresPath)
 	if err != nil {
 		return err
 	}
 	// The C locale compares keys fastest, says the manual in "Locale Support".
-	initdb, err := start(dir, unprivileged(ctx, filepath.Join(filepath.Dir(program), "initdb"),
+	return runToEnd(dir, unprivileged(ctx, filepath.Join(filepath.Dir(program), "initdb"),
 		"--pgdata=data", "--username=bench", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"))
-	if err == nil {
-		err = initdb.Wait()
-	}
-	if err != nil {
-		return fmt.Errorf("initdb: %w", err)
-	}
-	return nil
 }
 
 func unprivileged(ctx context.Context, program string, args ...string) *exec.Cmd {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -31,6 +33,17 @@ func start(dir string, cmd *exec.Cmd) (*server, error) {
 	return &server{cmd}, cmd.Start()
 }
 
+func runToEnd(dir string, cmd *exec.Cmd) error {
+	s, err := start(dir, cmd)
+	if err == nil {
+		err = s.Wait()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", cmd, err)
+	}
+	return nil
+}
+
 func (s *server) stop() {
 	_ = s.Cancel() // It may have ended already.
 	_ = s.Wait()
@@ -56,18 +69,22 @@ func endOfLog(dir string) string {
 	return "\n" + strings.Join(lines[max(0, len(lines)-12):], "\n")
 }
 
-// freeAddresses holds each until it has them all, so that they differ.
-func freeAddresses(ctx context.Context, count int) ([]string, error) {
-	addresses := make([]string, count)
-	for i := range addresses {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+// freeAddresses gives ports from below the ephemeral range, so that no outgoing connection takes one, and since Temporal
+// stores them in 15 bits. It holds each until it has them all, so that they differ.
+func freeAddresses(ctx context.Context, count int) (addresses []string, err error) {
+	const firstPort, ports = 10000, 2000
+	for _, offset := range rand.Perm(ports) {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", firstPort+offset))
 		if err != nil {
-			return nil, err
+			continue
 		}
 		defer listener.Close()
-		addresses[i] = listener.Addr().String()
+		addresses = append(addresses, listener.Addr().String())
+		if len(addresses) == count {
+			return addresses, nil
+		}
 	}
-	return addresses, nil
+	return nil, fmt.Errorf("there are not %d free ports from %d up", count, firstPort)
 }
 
 // eventually repeats a step while a server starts.

@@ -69,8 +69,8 @@ func measureRestate(ctx context.Context, dir string) (drive.Figures, error) {
 	return drive.Measure(ctx, drive.Server{Run: run, CPU: cluster.cpu, Pace: pace}, *plan)
 }
 
-// client keeps every connection that it has opened, since an open loop has no fixed number in flight.
-var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: math.MaxInt}}
+// httpClient keeps every connection that it has opened, since an open loop has no fixed number in flight.
+var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: math.MaxInt}}
 
 func post(ctx context.Context, url, body string, answer any) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+url, strings.NewReader(body))
@@ -79,7 +79,7 @@ func post(ctx context.Context, url, body string, answer any) error {
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json")
-	response, err := client.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return err
 	}

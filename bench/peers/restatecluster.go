@@ -49,7 +49,7 @@ func (c restateCluster) start(ctx context.Context, dir string) error {
 		members[i] = `"http://` + node.fabric + `"`
 	}
 	for i, node := range c {
-		cmd := exec.CommandContext(ctx, *binary, "--no-logo")
+		cmd := exec.CommandContext(ctx, *restatePath, "--no-logo")
 		cmd.Env = slices.Concat(cmd.Environ(), restateSettings, []string{
 			fmt.Sprint("RESTATE_NODE_NAME=n", i+1),
 			fmt.Sprint("RESTATE_AUTO_PROVISION=", i == 0),
