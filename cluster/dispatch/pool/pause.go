@@ -8,20 +8,19 @@ import (
 )
 
 // A Pause keeps new work from some workers. They keep what they hold.
-type Pause struct{ paused []pausedWorker }
-
-type pausedWorker struct {
-	worker *Worker
-	// slots is what has been taken from it. It is empty if another pause came first.
-	slots [queue.Kinds]int
-}
+type Pause struct{ workers []*Worker }
 
 // Pause takes the slots from the workers that have a connection and credentials, as in [Identity].
+// Each of their streams makes a pause of its own, and any of those can give the slots back.
 func (p *Pool) Pause(connection string, credentials []byte) Pause {
 	var pause Pause
 	for _, w := range p.allWorkers() {
-		if w.Connection == connection && bytes.Equal(w.Credentials, credentials) {
-			pause.paused = append(pause.paused, pausedWorker{w, w.slots})
+		if w.Connection != connection || !bytes.Equal(w.Credentials, credentials) {
+			continue
+		}
+		pause.workers = append(pause.workers, w)
+		if w.withheld == nil {
+			w.withheld = new(w.slots)
 			p.setSlots(w, [queue.Kinds]int{})
 		}
 	}
@@ -30,15 +29,16 @@ func (p *Pool) Pause(connection string, credentials []byte) Pause {
 
 // IsIdle reports whether the workers that are still connected hold nothing.
 func (pause Pause) IsIdle() bool {
-	return !slices.ContainsFunc(pause.paused, func(paused pausedWorker) bool { return !paused.worker.gone && !paused.worker.IsIdle() })
+	return !slices.ContainsFunc(pause.workers, func(w *Worker) bool { return !w.gone && !w.IsIdle() })
 }
 
 // Resume gives the slots back.
 func (p *Pool) Resume(pause Pause) {
-	for _, paused := range pause.paused {
-		if !paused.worker.gone && paused.slots != [queue.Kinds]int{} {
-			p.setSlots(paused.worker, paused.slots)
-			p.matcher.hasRoom(paused.worker)
+	for _, w := range pause.workers {
+		if !w.gone && w.withheld != nil {
+			p.setSlots(w, *w.withheld)
+			w.withheld = nil
+			p.matcher.hasRoom(w)
 		}
 	}
 }

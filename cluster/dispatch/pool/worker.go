@@ -33,6 +33,8 @@ type Worker struct {
 	suspects  isolation
 	// serial stays empty unless the worker reads between items.
 	serial serial
+	// withheld holds the slots during a [Pause].
+	withheld *[queue.Kinds]int
 	// busy counts the slots that are filled or set aside.
 	busy       [queue.Kinds]int
 	lastChosen [queue.Kinds]uint64
