@@ -25,6 +25,9 @@ test("a young node that is killed and restarts with no quorum shows its members 
   assert.doesNotMatch(await tab.region("Nodes").textContent(), /Feature level/);
   await within(tab.region("Groups"), "catalog No leader", "shard-0 No leader");
   await tab.look("no-catalog");
+  const printed = await node.cli("status");
+  assert.match(printed, /^Cluster of unknown id, /);
+  assert.doesNotMatch(printed, /Feature level/);
 
   await second.start("/healthz");
   await tab.see("node n3 is unreachable", "n1 serves this page");

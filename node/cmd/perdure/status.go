@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -22,11 +23,14 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		return c.print(status, func() {
-			c.line("Cluster %s, as %s sees it: %s", status.ClusterId, status.Node, condition(status))
+			// A node that has no catalog yet knows neither the cluster's id nor its level.
+			c.line("Cluster %s, as %s sees it: %s", cmp.Or(status.ClusterId, "of unknown id"), status.Node, condition(status))
 			for _, problem := range status.Problems {
 				c.line("  %s", problem)
 			}
-			c.line("%s", featureLevel(status))
+			if status.ClusterId != "" {
+				c.line("%s", featureLevel(status))
+			}
 			if status.Split != nil {
 				c.line("%s", showSplit(status.Split))
 			}

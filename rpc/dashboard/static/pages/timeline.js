@@ -43,7 +43,7 @@ export function timelineCard(hub, instance, entries, size) {
     const [tone, outcome] = moments[kind] ? ["moment", ""]
       : hasFailed(entry) ? ["bad", "failed after "]
       : answer ? [kind === "timerCreated" || kind === "executionSuspended" ? "idle" : "good", ""]
-      : isFinished(instance) ? ["idle.open", "unanswered for "] : ["busy.open", "waiting for "];
+      : isFinished(instance) ? ["idle.open", kind === "timerCreated" ? "did not fire in " : "unanswered for "] : ["busy.open", "waiting for "];
     return h("li", { "data-key": entry.index },
       h("span.what", {}, h("span.faint", {}, questions[kind] ?? moments[kind]), " ", named(nameOf(entry)), " ",
         few(partiesOf(entry), 2, (id) => relativeLink(hub, instance.instanceId ?? "", id))),
