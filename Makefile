@@ -27,8 +27,8 @@ demo: ## Run a few orchestrations on a scratch node
 bench: bin/peers ## Measure throughput, latency and server CPU, beside other servers; ARGS=-h lists the scenarios
 	$(GO) run ./bench/load $(ARGS)
 
-# Restate comes from npm, where there is one. Temporal is raced if `temporal` is on the PATH.
-bin/peers: $(wildcard bench/peers/*.go bench/peers/go.mod bench/peers/package.json)
+# Restate comes from npm, where there is one. DBOS is raced if `postgres` is on the PATH.
+bin/peers: $(wildcard bench/peers/*.go bench/workload/drive/*.go bench/peers/go.mod bench/peers/package.json)
 	cd bench/peers && $(GO) build -o ../../$@ . && if command -v npm >/dev/null; then npm install --no-package-lock --ignore-scripts; fi
 
 sim: ## Simulate clusters under seeded faults, in one process; ARGS='-seeds 10000' runs more than 1,000

@@ -18,7 +18,8 @@ import (
 //	       Caps, keys, priorities and time limits. Splits. Spaced keys in the logs.
 //	       Ids of up to 128 characters for what entities start. The time of the last backup.
 //	       The index of tags, bulk jobs, cron schedules and the audit.
-//	       The time before which tokens are void. Replicas' positions and histories. Tags and restarts of Web PubSub.
+//	       The time before which tokens are void. Replicas' positions and histories.
+//	       Web PubSub's tags, restarts, handovers, farewells, streams, file of gaps and roster of connections.
 const (
 	// FirstLevel is that of a node, a catalog or a backup that states none.
 	FirstLevel = resources.FirstLevel
