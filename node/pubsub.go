@@ -22,7 +22,8 @@ import (
 
 func (n *node) assemblePubSub() {
 	n.broker = broker.New(broker.Config{
-		Network: n.network, Catalog: n.catalog, GapFile: filepath.Join(n.settings.DataDir, "gaps.json"), Logger: n.logger,
+		Network: n.network, Catalog: n.catalog, GapFile: filepath.Join(n.settings.DataDir, "gaps.json"),
+		DeadAfter: n.settings.DeadAfter, Logger: n.logger,
 	})
 	n.pubSub = pubsub.New(pubsub.Config{
 		Network: n.network, Catalog: n.catalog, Broker: n.broker, Meter: n.meter, Gate: n.gate, ReadInstance: n.readInstance,

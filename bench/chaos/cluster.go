@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/harness"
@@ -37,8 +36,6 @@ type cluster struct {
 	losses []loss
 	// restored is when the cluster was last replaced by its backup.
 	restored time.Time
-	// lostForGood is the victim of a fault that never heals.
-	lostForGood atomic.Pointer[loss]
 	// whenUpgraded holds what waits for the last node of the released commit to go.
 	whenUpgraded []func()
 	disturbances disturbances
@@ -106,12 +103,6 @@ func (c *cluster) mayHaveForgotten(node *harness.Node, at time.Time) bool {
 	return slices.ContainsFunc(c.losses, func(l loss) bool {
 		return l.node == node && at.After(l.at.Add(-unsaved)) && (l.over.IsZero() || at.Before(l.over))
 	})
-}
-
-// mayBeRemoved reports whether a node has been lost for so long that the others may have replaced it, unknown to it.
-func (c *cluster) mayBeRemoved(node *harness.Node) bool {
-	lost := c.lostForGood.Load()
-	return lost != nil && lost.node == node && time.Since(lost.at) > deadAfter/2
 }
 
 func (c *cluster) settle() {

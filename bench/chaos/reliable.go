@@ -90,8 +90,7 @@ func (r *reliableClients) send(ctx context.Context) {
 	r.accepted = append(r.accepted, false)
 	r.mu.Unlock()
 	node := r.c.pool[number%len(r.c.pool)]
-	// The answer of a node that is no longer a member promises nothing.
-	accepted := sendToAll(ctx, r.instance, node, strconv.Itoa(number)) && !r.c.mayBeRemoved(node)
+	accepted := sendToAll(ctx, r.instance, node, strconv.Itoa(number))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.accepted[number] = accepted

@@ -128,7 +128,6 @@ func (c *cluster) lose(b blow, progress func()) {
 	a, why := c.aim(b)
 	c.t.Logf("%s %s%s, for good", b.fault.name, a.victim.Name, why)
 	c.noteLoss(a.victim)
-	c.lostForGood.Store(&loss{node: a.victim, at: time.Now()})
 	b.fault.strike(c, a)
 	c.enlistSpare()
 	c.Forget(a.victim)

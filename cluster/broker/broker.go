@@ -7,6 +7,7 @@
 // A node that could not be reached is told what it missed before it gets anything more, and closes the connections
 // that were promised every message, and those from which a command that it missed would have taken access. A sender
 // notes such a debt on disk before it answers, and one that is removed without a farewell is taken to have had one.
+// A node that may soon be removed for its silence refuses sends.
 //
 // A connection stays on the node that accepted it, until that node stops and hands it over. All nodes pause their
 // sends and commands meanwhile, so each of those finds the connection on exactly one node.
@@ -66,22 +67,25 @@ type Config struct {
 	Catalog Catalog
 	// GapFile keeps the names of the nodes that have yet to be told of a loss.
 	GapFile string
-	Logger  *slog.Logger
+	// DeadAfter is how long a member may be silent before it is removed.
+	DeadAfter time.Duration
+	Logger    *slog.Logger
 }
 
 // Broker is one node's part of the cluster's message routing.
 type Broker struct {
-	network *peer.Network
-	catalog Catalog
-	logger  *slog.Logger
-	command *peer.Method[*peerv1.ConnectionCommand, *peerv1.CommandOutcome]
-	sync    *peer.Method[*emptypb.Empty, *emptypb.Empty]
-	permits *peer.Method[*peerv1.PermitRequest, *peerv1.Permit]
-	mesh    mesh
-	posted  postQueue
-	local   registry
-	gate    gate
-	debts   *debts
+	network  *peer.Network
+	catalog  Catalog
+	logger   *slog.Logger
+	command  *peer.Method[*peerv1.ConnectionCommand, *peerv1.CommandOutcome]
+	sync     *peer.Method[*emptypb.Empty, *emptypb.Empty]
+	permits  *peer.Method[*peerv1.PermitRequest, *peerv1.Permit]
+	mesh     mesh
+	posted   postQueue
+	local    registry
+	gate     gate
+	debts    *debts
+	standing standing
 	// arrivals counts the other nodes' handovers that are under way.
 	arrivals arrivals
 }
@@ -91,6 +95,7 @@ func New(cfg Config) *Broker {
 	network := cfg.Network
 	b := &Broker{network: network, catalog: cfg.Catalog, logger: cfg.Logger}
 	b.debts = openDebts(cfg.GapFile, b.atHandoverLevel, cfg.Logger)
+	b.standing.limit = cfg.DeadAfter / 2
 	b.gate.changed.L = &b.gate.mu
 	b.arrivals.changed = make(chan struct{})
 	b.mesh.changeHome(network.Self())
@@ -118,6 +123,7 @@ func (b *Broker) Run(ctx context.Context) {
 	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
 	tasks.Go(func() { b.keepLinks(linked) })
+	tasks.Go(func() { b.keepContact(ctx) })
 	b.sendPosted(ctx)
 	b.sayFarewell()
 	unlink()
@@ -125,14 +131,23 @@ func (b *Broker) Run(ctx context.Context) {
 }
 
 // Publish sends a message, and returns once every node that can be reached has queued it.
+// A message that is refused reaches nobody.
 func (b *Broker) Publish(p *peerv1.Publication) error {
+	if err := b.CheckContact(); err != nil {
+		return err
+	}
 	var confirmed sync.WaitGroup
 	defer confirmed.Wait()
 	return b.publish(p, &confirmed)
 }
 
 // Cast is Publish without the wait. Messages cast through one node still keep their order.
-func (b *Broker) Cast(p *peerv1.Publication) error { return b.publish(p, nil) }
+func (b *Broker) Cast(p *peerv1.Publication) error {
+	if err := b.CheckContact(); err != nil {
+		return err
+	}
+	return b.publish(p, nil)
+}
 
 func (b *Broker) publish(p *peerv1.Publication, confirmed *sync.WaitGroup) error {
 	filter, err := odata.Parse(p.Audience.Filter)
@@ -161,6 +176,7 @@ type postQueue struct {
 }
 
 // Post is Cast for a caller that must never block. When too much waits, the message is dropped.
+// It promises nothing, so a node that is out of touch still takes it.
 func (b *Broker) Post(p *peerv1.Publication) {
 	box := &b.posted
 	box.mu.Lock()
@@ -179,7 +195,7 @@ func (b *Broker) sendPosted(ctx context.Context) {
 	for {
 		select {
 		case p := <-box.queue:
-			_ = b.Cast(p) // Only a filter can be refused, and these have none.
+			_ = b.publish(p, nil) // Only a filter can be refused, and these have none.
 			box.mu.Lock()
 			box.bytes -= len(p.Data)
 			box.dropping = box.dropping && len(box.queue) > 0

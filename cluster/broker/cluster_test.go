@@ -83,7 +83,7 @@ func (c *testCluster) start(name string) *testNode {
 		address, known := c.addresses.Load(node)
 		return fmt.Sprint(address), known && n.hidden.Load() != node
 	}})
-	n.Broker = New(Config{Network: network, Catalog: c, GapFile: filepath.Join(c.dir, name), Logger: logger})
+	n.Broker = New(Config{Network: network, Catalog: c, GapFile: filepath.Join(c.dir, name), DeadAfter: time.Hour, Logger: logger})
 	n.OnDeparture(func(string) Adopter { return &testAdopter{} })
 	address, err := network.Listen("127.0.0.1:0", c.key)
 	check(c.t, err)

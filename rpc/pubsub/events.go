@@ -136,7 +136,7 @@ func (c *connection) notify(event string, body map[string]any) (tried bool) {
 
 // raise sends a client's event, and returns the reply. The client is not told where the handler is.
 func (c *connection) raise(ctx context.Context, r *frame.Request) (frame.Payload, *frame.Failure) {
-	failure := &frame.Failure{Name: "InternalServerError"}
+	failure := &frame.Failure{Name: internalError}
 	switch reply, err := c.call(ctx, false, r.Event, r.Payload); {
 	case errors.Is(err, errNoHandler):
 		failure.Message = fmt.Sprintf("The hub has no handler for the event '%s'.", r.Event)

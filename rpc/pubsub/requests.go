@@ -15,7 +15,10 @@ import (
 	"github.com/perdure-dev/perdure/rpc/pubsub/socket"
 )
 
-const rememberedAcks = 1000
+const (
+	rememberedAcks = 1000
+	internalError  = "InternalServerError"
+)
 
 // ackHistory holds the ids of the latest requests that succeeded.
 type ackHistory struct {
@@ -136,7 +139,7 @@ func (c *connection) runInOrder(s *socket.Socket, r *frame.Request) error {
 	switch {
 	case failure == nil || c.wire != frame.Simple:
 		return nil
-	case r.Kind == frame.Event: // A simple client can be told of a failure in no other way.
+	case r.Kind == frame.Event || failure.Name == internalError: // A simple client can be told of a failure in no other way.
 		return &socket.Violation{Code: ws.StatusInternalServerError, Reason: failure.Message}
 	}
 	return &socket.Violation{Code: ws.StatusPolicyViolation, Reason: failure.Message}
@@ -175,7 +178,7 @@ func (c *connection) run(r *frame.Request) *frame.Failure {
 		c.trace(messaging, "LeftGroup", r.Group)
 	default:
 		if err := c.publish(r); err != nil {
-			return c.refuse(err.Error())
+			return c.fail(err)
 		}
 		c.trace(messaging, "SentToGroup", r.Group)
 	}
@@ -194,6 +197,12 @@ func (c *connection) checkRight(permission broker.Permission, group string) *fra
 func (c *connection) refuse(message string) *frame.Failure {
 	c.trace(messaging, "RequestFailed", message)
 	return &frame.Failure{Name: "BadRequest", Message: message}
+}
+
+// fail is for a request that is in order, and that this node cannot carry out.
+func (c *connection) fail(cause error) *frame.Failure {
+	c.trace(messaging, "RequestFailed", cause.Error())
+	return &frame.Failure{Name: internalError, Message: cause.Error()}
 }
 
 // publication returns a message from this client to a group.

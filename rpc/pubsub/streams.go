@@ -14,6 +14,9 @@ const (
 	defaultIdleTimeout = 5 * time.Minute
 )
 
+// noData is the payload of a stream's end. SDKs drop a message that has no type of data.
+var noData = frame.Payload{Type: frame.Text}
+
 // A stream is a numbered series of messages from one client to a group. Only the publisher's node knows of it:
 // to the broker each fragment is a message like any other. The connection's requestMu guards it.
 type stream struct {
@@ -36,8 +39,10 @@ func (c *connection) runStream(r *frame.Request) (failure *frame.Failure) {
 		failure = &frame.Failure{Name: "StreamNotFound", Message: "The connection has no open stream with this id."}
 		c.trace(messaging, "RequestFailed", failure.Message)
 	case r.Kind == frame.StreamEnd:
-		c.endStream(st, r.StreamError)
-		c.send(c.wire.StreamClosed(r.ID, nil))
+		failure = c.endStream(st, r.StreamError)
+		if failure == nil {
+			c.send(c.wire.StreamClosed(r.ID, nil))
+		}
 	default:
 		failure = c.continueStream(st, r)
 	}
@@ -69,6 +74,9 @@ func (c *connection) startStream(r *frame.Request) *frame.Failure {
 		return c.refuse("idleTimeoutMs must be above 0.")
 	case len(c.streams) >= maxStreams:
 		return c.refuse(fmt.Sprintf("A connection can have at most %d open streams.", maxStreams))
+	}
+	if err := c.server.Broker.CheckContact(); err != nil {
+		return c.fail(err)
 	}
 	c.addStream(st)
 	c.trace(messaging, "StreamStarted", r.Group)
@@ -105,7 +113,9 @@ func (c *connection) continueStream(st *stream, r *frame.Request) *frame.Failure
 		c.send(c.wire.StreamAck(st.id, st.expected, skipped))
 	default:
 		if r.Sequence == st.expected {
-			c.publishPart(st, r.Payload, &peerv1.StreamPart{})
+			if err := c.publishPart(st, r.Payload, &peerv1.StreamPart{}); err != nil {
+				return c.breakStream(st, err)
+			}
 		}
 		st.keepAlive()
 		c.send(c.wire.StreamAck(st.id, st.expected, nil))
@@ -114,30 +124,52 @@ func (c *connection) continueStream(st *stream, r *frame.Request) *frame.Failure
 }
 
 // publishPart waits as a send with an ack does, so that a fragment which has been acknowledged has the same promises.
-func (c *connection) publishPart(st *stream, payload frame.Payload, part *peerv1.StreamPart) {
+func (c *connection) publishPart(st *stream, payload frame.Payload, part *peerv1.StreamPart) error {
+	if err := c.server.Broker.Publish(c.partOf(st, payload, part)); err != nil {
+		return err
+	}
+	st.expected++
+	return nil
+}
+
+func (c *connection) partOf(st *stream, payload frame.Payload, part *peerv1.StreamPart) *peerv1.Publication {
 	part.Id = st.id
 	part.Sequence = st.expected
-	st.expected++
 	p := c.publication(st.group, st.noEcho, payload)
 	p.Stream = part
-	_ = c.server.Broker.Publish(p) // Only a filter can be refused, and this has none.
+	return p
+}
+
+// breakStream ends a stream whose next part the node has refused, and tells the receivers that it can still reach.
+func (c *connection) breakStream(st *stream, refusal error) *frame.Failure {
+	c.dropStream(st)
+	cause := &peerv1.StreamError{Name: "Cancelled", Message: "The publisher's node is out of touch with its cluster."}
+	c.server.Broker.Post(c.partOf(st, noData, &peerv1.StreamPart{Last: true, Error: cause}))
+	c.trace(messaging, "StreamFailed", st.group+": "+cause.Name)
+	return c.fail(refusal)
+}
+
+func (c *connection) dropStream(st *stream) {
+	st.timer.Stop()
+	delete(c.streams, st.id)
 }
 
 // endStream tells the receivers. cause is nil for a normal end.
-func (c *connection) endStream(st *stream, cause *peerv1.StreamError) {
-	st.timer.Stop()
-	delete(c.streams, st.id)
+func (c *connection) endStream(st *stream, cause *peerv1.StreamError) *frame.Failure {
 	if cause != nil && !c.Rights.Allow(broker.SendToGroup, st.group) {
 		// An error's text is the publisher's own.
 		cause = &peerv1.StreamError{Name: "Forbidden", Message: "The publisher may no longer send to the group."}
 	}
-	// SDKs drop a message that has no type of data.
-	c.publishPart(st, frame.Payload{Type: frame.Text}, &peerv1.StreamPart{Last: true, Error: cause})
+	if err := c.publishPart(st, noData, &peerv1.StreamPart{Last: true, Error: cause}); err != nil {
+		return c.breakStream(st, err)
+	}
+	c.dropStream(st)
 	if cause == nil {
 		c.trace(messaging, "StreamEnded", st.group)
 	} else {
 		c.trace(messaging, "StreamFailed", st.group+": "+cause.Name)
 	}
+	return nil
 }
 
 func (c *connection) endIfIdle(st *stream) {

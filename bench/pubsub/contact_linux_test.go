@@ -1,0 +1,53 @@
+package pubsub
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"github.com/perdure-dev/perdure/bench/cases"
+	"github.com/perdure-dev/perdure/bench/harness"
+	"github.com/perdure-dev/perdure/bench/proxy"
+)
+
+func TestANodeThatIsOutOfTouchRefusesSendsUntilItIsBack(t *testing.T) {
+	t.Parallel()
+	cluster := cases.StartProxiedCluster(t, 3, "--dead-after", "10s")
+	cutOff := cluster.Except(cluster.Leader("catalog"))[0]
+	instance := Create(t, cutOff, 1)
+	sender := instance.Dial(cutOff, JSON, Member())
+	reader := instance.Dial(cutOff, JSON, Member("g"))
+	for _, id := range []string{"written", "ended"} {
+		sender.Send(`{"type":"sendToGroup","group":"g","stream":{"streamId":"` + id + `"}}`)
+		expect(t, "the stream's start", sender.Next().Type, "streamAck")
+	}
+	probe := func() int { return instance.status(cutOff, http.MethodPost, "/groups/empty/:send", "probe") }
+
+	heal := cluster.Cut(proxy.Peer, cutOff, cluster.Except(cutOff)...)
+	awaitEqual(t, "a refusal", probe, http.StatusServiceUnavailable)
+	status, body, err := instance.Call(cutOff, http.MethodPost, "/groups/g/:send", "text/plain", []byte("refused"))
+	harness.Check(t, err)
+	expect(t, "the status", status, http.StatusServiceUnavailable)
+	expectWords(t, string(body), "out of touch")
+	const send = `{"type":"sendToGroup","group":"g","dataType":"text","data":"acked","ackId":1}`
+	expect(t, "the ack", sender.Ask(send), "InternalServerError")
+	for _, request := range []string{
+		`{"type":"sendToGroup","group":"g","stream":{"streamId":"new"}}`,
+		`{"type":"streamData","streamId":"written","streamSequenceId":1,"data":1}`,
+		`{"type":"streamEnd","streamId":"ended"}`,
+	} {
+		sender.Send(request)
+		answer := string(sender.Bytes(websocket.MessageText))
+		expectWords(t, answer, "streamClosed")
+		expectWords(t, answer, "out of touch")
+	}
+	for range 2 {
+		expectWords(t, string(reader.Bytes(websocket.MessageText)), "Cancelled")
+	}
+
+	heal()
+	awaitEqual(t, "sends to be taken again", probe, http.StatusAccepted)
+	expect(t, "the same request", sender.Ask(send), "")
+	expect(t, "the reader's next message", reader.text(), "acked")
+}
