@@ -29,7 +29,7 @@ func TestANodeThatIsOutOfTouchRefusesSendsUntilItIsBack(t *testing.T) {
 	status, body, err := instance.Call(cutOff, http.MethodPost, "/groups/g/:send", "text/plain", []byte("refused"))
 	harness.Check(t, err)
 	expect(t, "the status", status, http.StatusServiceUnavailable)
-	expectWords(t, string(body), "out of touch")
+	expectWords(t, body, "out of touch")
 	const send = `{"type":"sendToGroup","group":"g","dataType":"text","data":"acked","ackId":1}`
 	expect(t, "the ack", sender.Ask(send), "InternalServerError")
 	for _, request := range []string{
