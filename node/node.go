@@ -105,7 +105,6 @@ func Run(ctx context.Context, settings *Settings, logger *slog.Logger) (err erro
 		return err
 	}
 	defer func() { err = errors.Join(err, n.disassemble()) }()
-	n.broker.ServeRestarts()
 	n.gate.SetWorkers(n.dispatcher)
 	if err := n.startTelemetry(ctx); err != nil {
 		return err

@@ -79,6 +79,7 @@ type Broker struct {
 	logger   *slog.Logger
 	command  *peer.Method[*peerv1.ConnectionCommand, *peerv1.CommandOutcome]
 	sync     *peer.Method[*emptypb.Empty, *emptypb.Empty]
+	restart  *peer.Method[*peerv1.Audience, *peerv1.CommandOutcome]
 	permits  *peer.Method[*peerv1.PermitRequest, *peerv1.Permit]
 	mesh     mesh
 	posted   postQueue
@@ -105,6 +106,7 @@ func New(cfg Config) *Broker {
 	b.mesh.inbound = make(chan inboundNotice)
 	b.posted.queue = make(chan *peerv1.Publication, maxPosted)
 	b.command = peer.NewMethod(network, peer.Data, "broker.command", b.runCommand)
+	b.restart = peer.NewMethod(network, peer.Data, "broker.restart", b.closeInstance)
 	b.permits = peer.NewMethod(network, peer.Control, "broker.permit", b.grantPermit)
 	b.sync = peer.NewMethod(network, peer.Control, "broker.sync", func(ctx context.Context, _ string, none *emptypb.Empty) (*emptypb.Empty, error) {
 		_, err := b.catalog.Sync(ctx)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/actors/fault"
-	"github.com/perdure-dev/perdure/cluster/peer"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -15,13 +14,6 @@ const (
 	restartReason  = "The instance was restarted."
 )
 
-// ServeRestarts lets other nodes restart an instance here. It must be called before the peer port opens.
-func (b *Broker) ServeRestarts() { b.restartMethod() }
-
-func (b *Broker) restartMethod() *peer.Method[*peerv1.Audience, *peerv1.CommandOutcome] {
-	return peer.NewMethod(b.network, peer.Data, "pubsub-restart", b.closeInstance)
-}
-
 // Restart closes all connections of an instance, whatever their hubs. It fails if a member that is not known to be down
 // has not confirmed that.
 func (b *Broker) Restart(ctx context.Context, instance uint64) error {
@@ -29,7 +21,7 @@ func (b *Broker) Restart(ctx context.Context, instance uint64) error {
 	if err := view.Require(restartLevel, "a restart"); err != nil {
 		return err
 	}
-	confirmed := b.restartMethod().Poll(ctx, view.MemberIDs(), restartTimeout, &peerv1.Audience{Instance: instance})
+	confirmed := b.restart.Poll(ctx, view.MemberIDs(), restartTimeout, &peerv1.Audience{Instance: instance})
 	for _, member := range view.Members {
 		if confirmed[member.Id] == nil && !b.network.Status(member.Id).IsDown() {
 			return fault.Uncertain.Errorf("node %s has not confirmed that it closed its connections; try again", member.Name)
