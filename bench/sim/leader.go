@@ -219,6 +219,10 @@ func (l *leader) askForTokens(request *budget.Request) {
 }
 
 func (l *leader) deliver(delivery mail.Delivery) {
+	if wait := min(l.shard.stalledUntil, l.node.shards[delivery.To].stalledUntil) - l.node.now; wait > 0 {
+		l.node.on(wait, func() { l.deliver(delivery) })
+		return
+	}
 	request := &peerv1.ShardRequest{Shard: delivery.To, Op: &peerv1.ShardRequest_Delivery{Delivery: delivery.Messages}}
 	l.node.callUntilAnswered(request, l.isRunning, func(resp *peerv1.ShardResponse, _ error) {
 		l.step(func(engine.Time) { l.engine.Delivered(delivery, resp) })

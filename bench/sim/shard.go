@@ -23,6 +23,8 @@ type shard struct {
 	born uint64
 	// childrenLinked is what a survey has said.
 	childrenLinked bool
+	// stalledUntil holds the mail between two shards while both have it ahead of them.
+	stalledUntil time.Duration
 }
 
 func newShard(w *world, number uint32) *shard {

@@ -16,7 +16,23 @@ import (
 func (w *world) planSplits() {
 	w.splitsToCome = pick(w.agenda, 0, 1, 1, 2, 3)
 	for range w.splitsToCome {
-		w.after(w.upTo(w.faults.length), w.beginSplit)
+		w.after(w.upTo(w.faults.length), func() {
+			w.stallMail()
+			w.after(w.upTo(mailStall/2), w.beginSplit)
+		})
+	}
+}
+
+const mailStall = time.Second
+
+// stallMail holds what the present shards send each other, so that an actor can move while its messages are still behind it.
+func (w *world) stallMail() {
+	if w.chance(0.5) {
+		return
+	}
+	w.note("mail between the shards stalls")
+	for _, s := range w.shards {
+		s.stalledUntil = w.now + mailStall
 	}
 }
 
