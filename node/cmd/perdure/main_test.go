@@ -62,7 +62,7 @@ func TestMisuseIsNamedBeforeAnyCall(t *testing.T) {
 		"queue update abc":                   "at least one of the flags",
 		"instance list --status done":        `no status "done"`,
 		"instance list --since yesterday":    "give a time",
-		"instance purge":                     "either an id or --before",
+		"instance purge":                     "give one of an id, --before and --all",
 		"instance start abc --input hello":   "not JSON",
 		"scheduler update abc --keep-days x": "whole number of days",
 		"status --endpoint ftp://localhost":  "--endpoint must be",
