@@ -16,7 +16,9 @@ import (
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 )
 
-const deadAfter = 12 * time.Second
+// deadAfter must outlast every fault that heals, or its victim is rightly removed. The longest is the restart of a node
+// that is cut off: its drain can wait 15 s for the others, and the round and the start follow.
+const deadAfter = 25 * time.Second
 
 // cluster is the nodes of one seed, behind their proxies.
 type cluster struct {
