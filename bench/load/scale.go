@@ -28,7 +28,7 @@ func init() {
 		newRig(t, cluster.Nodes...)
 		before := cluster.CPU()
 		time.Sleep(2 * *duration)
-		report("each node", "%.1f%% of a core (target: 3%% or less)", 100*(cluster.CPU()-before).Seconds()/3/(2**duration).Seconds())
+		report("each node", "%.1f%% of a core (target: 1.5%% or less)", 100*(cluster.CPU()-before).Seconds()/3/(2**duration).Seconds())
 	}})
 }
 
@@ -47,7 +47,7 @@ func measureStored(t harness.T) {
 		return result.Rate()
 	}
 	few := rateWith(*stored / 10)
-	report("many against few", "%.0f%% (target: 85%% or more)", 100*rateWith(*stored)/few)
+	report("many against few", "%.0f%% (target: 90%% or more)", 100*rateWith(*stored)/few)
 
 	// One of the queries matches nothing, and so reads every entry of the index.
 	calm, _ := r.run(workload.W, *inFlight, *duration)
