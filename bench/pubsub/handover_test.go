@@ -71,6 +71,9 @@ func TestAConnectionKeepsAllThatItHadThroughTheRestartOfEveryNode(t *testing.T) 
 		awaitEqual(t, "the slots in use", instance.connections, 1)
 		cluster.AwaitSettled()
 	}
+	for _, node := range nodes {
+		expect(t, "a relay on "+node.Name, strings.Contains(node.Log(), "can be reached only through another"), false)
+	}
 	expect(t, "its first room", instance.status(nodes[0], http.MethodHead, "/groups/room.0", ""), http.StatusOK)
 	awaitEqual(t, "the bill, with the bodies of two events", instance.Outbound, billed+uint64(len("{}1")))
 

@@ -193,8 +193,11 @@ func (w *watcher) relayThrough(via string) (worked bool) {
 	if err != nil {
 		return false
 	}
-	// A node that has been away for a while may just have come back, on every link.
-	if status := w.board.status.Load(); !status.IsDown() || time.Since(status.Since) > w.network.cfg.Patience/2 && w.answersDirectly() {
+	// A node that was gone, or silent for a while, may just have come back on every link. A needless relay would break
+	// its streams when the next node restarts.
+	status := w.board.status.Load()
+	mayBeBack := status.Condition == Gone || time.Since(status.Since) > w.network.cfg.Patience/2
+	if !status.IsDown() || mayBeBack && w.answersDirectly() {
 		CloseNow(conn)
 		return false
 	}
