@@ -18,6 +18,7 @@ func TestANodeThatIsOutOfTouchRefusesSendsUntilItIsBack(t *testing.T) {
 	instance := Create(t, cutOff, 1)
 	sender := instance.Dial(cutOff, JSON, Member())
 	reader := instance.Dial(cutOff, JSON, Member("g"))
+	simple, _ := TryDial(t, cutOff, instance.URL(cutOff, Member())+"&webpubsub_mode=SendToGroup&group=g", Simple)
 	for _, id := range []string{"written", "ended"} {
 		sender.Send(`{"type":"sendToGroup","group":"g","stream":{"streamId":"` + id + `"}}`)
 		expect(t, "the stream's start", sender.Next().Type, "streamAck")
@@ -42,6 +43,8 @@ func TestANodeThatIsOutOfTouchRefusesSendsUntilItIsBack(t *testing.T) {
 		expectWords(t, answer, "streamClosed")
 		expectWords(t, answer, "out of touch")
 	}
+	simple.Send("refused")
+	expect(t, "the simple client's close code", simple.CloseCode(), websocket.StatusInternalError)
 	for range 2 {
 		expectWords(t, string(reader.Bytes(websocket.MessageText)), "Cancelled")
 	}
@@ -50,4 +53,27 @@ func TestANodeThatIsOutOfTouchRefusesSendsUntilItIsBack(t *testing.T) {
 	awaitEqual(t, "sends to be taken again", probe, http.StatusAccepted)
 	expect(t, "the same request", sender.Ask(send), "")
 	expect(t, "the reader's next message", reader.text(), "acked")
+}
+
+func TestClientsHearOfWhatARemovedNodeAnsweredWhileItWasCutOff(t *testing.T) {
+	t.Parallel()
+	cluster := cases.StartProxiedCluster(t, 3, "--dead-after", "30s")
+	staying := cluster.Leader("catalog")
+	cutOff := cluster.Except(staying)[0]
+	instance := Create(t, staying, 1)
+	awaitEqual(t, "the instance", func() int { return instance.status(cutOff, http.MethodPost, "/:send", "early") }, http.StatusAccepted)
+
+	cluster.Cut(proxy.Peer, cutOff, cluster.Except(cutOff)...)
+	_, err := staying.CLI("node", "remove", cutOff.Name)
+	harness.Check(t, err)
+	reliable := instance.Dial(staying, ReliableJSON, Member("g"))
+	banned := instance.Dial(staying, JSON, Claims{"sub": "banned"})
+	for path, client := range map[string]*Client{"/groups/g/:send": reliable, "/users/banned/:closeConnections": banned} {
+		// On a slow machine, the node's lease may have run out by now.
+		if instance.status(cutOff, http.MethodPost, path, "unheard") != http.StatusServiceUnavailable {
+			defer func() { expect(t, "the close code after "+path, client.CloseCode(), websocket.StatusPolicyViolation) }()
+		}
+	}
+	probe := func() int { return instance.status(cutOff, http.MethodPost, "/users/banned/:closeConnections", "") }
+	awaitEqual(t, "a refusal", probe, http.StatusServiceUnavailable)
 }

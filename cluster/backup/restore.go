@@ -144,6 +144,7 @@ func (r *restoration) adopt(stored []byte) ([]byte, error) {
 		return nil, err
 	}
 	c.ClusterId, c.Members = r.cluster, []*storev1.Member{{Id: r.node}}
+	c.Departed = nil
 	// A salvaged catalog may be older than the shards' data.
 	c.Level = max(c.Level, r.format)
 	catalog.GiveUpSplit(c)

@@ -7,7 +7,7 @@
 // A node that could not be reached is told what it missed before it gets anything more, and closes the connections
 // that were promised every message, and those from which a command that it missed would have taken access. A sender
 // notes such a debt on disk before it answers, and one that is removed without a farewell is taken to have had one.
-// A node that may soon be removed for its silence refuses sends.
+// A node that may have been removed without knowing it refuses sends, and the others wait for that before they assume so.
 //
 // A connection stays on the node that accepted it, until that node stops and hands it over. All nodes pause their
 // sends and commands meanwhile, so each of those finds the connection on exactly one node.

@@ -130,5 +130,5 @@ func TestANodeThatIsRemovedWithoutAFarewellMayHaveLostAnything(t *testing.T) {
 
 	c.crash()
 	cluster.setMembers("a")
-	eventually(t, "the news", func() bool { return slices.Contains(in.all(), "missed") })
+	eventually(t, "the news", func() bool { return slices.Contains(in.all(), "missed a withdrawal") })
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Command acts on an audience's connections on every node that can be reached, and merges what they answer.
-// Every command is safe to repeat.
+// Every command is safe to repeat. A node that is out of touch makes a change where it can, but does not confirm it.
 func (b *Broker) Command(ctx context.Context, c *peerv1.ConnectionCommand) (*peerv1.CommandOutcome, error) {
 	if _, err := odata.Parse(c.Audience.Filter); err != nil {
 		return nil, err
@@ -46,6 +46,9 @@ func (b *Broker) Command(ctx context.Context, c *peerv1.ConnectionCommand) (*pee
 		merged.Connections = append(merged.Connections, outcome.GetConnections()...)
 	}
 	merged.Connections = firstByID(merged.Connections, c.Limit)
+	if withdraws(c.Verb) || c.Verb == peerv1.Verb_VERB_JOIN || c.Verb == peerv1.Verb_VERB_GRANT {
+		errs = append(errs, b.CheckContact())
+	}
 	return merged, errors.Join(errs...)
 }
 

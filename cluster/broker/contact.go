@@ -8,19 +8,22 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/clock"
 )
 
 const (
 	maxContactInterval = 5 * time.Second
 	contactRetryPause  = 200 * time.Millisecond
+	// contactMargin allows for clocks that run at different rates.
+	contactMargin = time.Second
 )
 
-var errRemoved = fault.Unavailable.Errorf("this node refuses sends, since it has been removed from its cluster; send through another node")
+var errRemoved = fault.Unavailable.Errorf("this node has been removed from its cluster; call another node")
 
 // contact is what a node knows of its standing with the catalog's leader. It is replaced, never changed.
 //
-// Once a node has been removed, it can no longer tell the others that they missed a message. So it stops taking sends
-// well before they would remove it for its silence.
+// Once a node has been removed, it can no longer tell the others that they missed a message. So it takes sends only
+// under a lease from that leader, and the others assume the worst once a removed node's lease has run out.
 type contact struct {
 	// until is compared with the clock at each send. A timer could fire too late in a process that was suspended.
 	until   time.Time
@@ -46,7 +49,12 @@ func (b *Broker) CheckContact() error {
 	case time.Until(c.until) > 0 || b.isAlone():
 		return nil
 	}
-	return fault.Unavailable.Errorf("this node refuses sends, since it has been out of touch with its cluster's leader for %v (half of --dead-after); send through another node", b.standing.limit)
+	return fault.Unavailable.Errorf("this node has been out of touch with its cluster's leader for %v (half of --dead-after); call another node", b.standing.limit)
+}
+
+// IsQuiet reports whether a former member has stopped, or its lease has run out.
+func (b *Broker) IsQuiet(node string, sinceConfirmed time.Duration) bool {
+	return b.saidFarewell(node) || sinceConfirmed > b.standing.limit+contactMargin
 }
 
 func (b *Broker) isAlone() bool {
@@ -59,7 +67,7 @@ func (b *Broker) keepContact(ctx context.Context) {
 	b.standing.renew(time.Now())
 	interval := min(b.standing.limit/5, maxContactInterval)
 	refusing := false
-	for wait := interval; pause(ctx, wait); {
+	for wait := interval; clock.Sleep(ctx, wait); {
 		wait = interval
 		if !b.renewContact(ctx) {
 			wait = min(interval, contactRetryPause)

@@ -38,7 +38,11 @@ func TestSendsAreRefusedWhileANodeMayHaveBeenRemoved(t *testing.T) {
 		t.Helper()
 		leader.answer = answer
 		b.renewContact(t.Context())
-		for _, send := range []func(*peerv1.Publication) error{b.Publish, b.Cast} {
+		revoke := func(p *peerv1.Publication) error {
+			_, err := b.Command(t.Context(), &peerv1.ConnectionCommand{Audience: p.Audience, Verb: peerv1.Verb_VERB_LEAVE})
+			return err
+		}
+		for _, send := range []func(*peerv1.Publication) error{b.Publish, b.Cast, revoke} {
 			err := send(&peerv1.Publication{Audience: inHub(&peerv1.Audience{}), Data: []byte(text)})
 			if refusal == "" {
 				check(t, err)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/clock"
 	"github.com/perdure-dev/perdure/cluster/peer"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
@@ -59,6 +60,9 @@ func (b *Broker) Depart(ctx context.Context) (*Departure, error) {
 	}
 	if view.Member(b.network.Self()) == nil {
 		return nil, errors.New("this node has been removed, so the others no longer send to it")
+	}
+	if slices.ContainsFunc(view.Departed, b.hasVanished) {
+		return nil, errors.New("a node that was just removed may still be answering sends")
 	}
 	d := &Departure{broker: b}
 	d.ctx, d.cancel = context.WithTimeout(ctx, handoverLimit)
@@ -201,7 +205,7 @@ func (b *Broker) pauseSends(ctx context.Context) bool {
 			lingering = time.Until(l.formerPermitEnd)
 			return len(l.unconfirmed) == 0
 		})
-		if !drained || !pause(ctx, lingering) {
+		if !drained || !clock.Sleep(ctx, lingering) {
 			return false
 		}
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -71,11 +72,18 @@ func (b *Broker) saidFarewell(node string) bool {
 	return farewell
 }
 
-// suspectRemoved is for a node that is no longer a member. If it has gone without a farewell, it may have answered
-// sends that never came here, and it will not be back to say so.
+// hasVanished reports whether a node's link to this one has ended, or never began, with no farewell.
+func (b *Broker) hasVanished(node string) bool {
+	open, farewell := b.local.lastHeard(node)
+	return !open && !farewell
+}
+
+// suspectRemoved acts once a node is no member, and can answer no more calls. If it has vanished, it may have answered
+// sends and commands that never came here, and it will not be back to say so.
 func (b *Broker) suspectRemoved(node string) {
-	if open, farewell := b.local.lastHeard(node); !open && !farewell {
-		b.local.missed(map[uint64]int64{everyTopic: 0})
+	view := b.catalog.View()
+	if view.Member(node) == nil && !slices.Contains(view.Departed, node) && b.hasVanished(node) {
+		b.local.missed(map[uint64]int64{withdrawalOf(everyTopic): 0})
 	}
 }
 

@@ -62,7 +62,7 @@ func (b *Broker) serveFeed(ctx context.Context, from string, conn net.Conn) {
 	previous := b.local.attach(f)
 	defer func() {
 		b.local.detach(f)
-		if ctx.Err() == nil && b.catalog.View().Member(from) == nil {
+		if ctx.Err() == nil {
 			b.suspectRemoved(from)
 		}
 	}()

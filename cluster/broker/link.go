@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/clock"
 	"github.com/perdure-dev/perdure/cluster/peer"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
@@ -174,7 +175,7 @@ func (l *link) run(ctx context.Context, network *peer.Network) {
 		if conn, err := network.DialLasting(ctx, l.node, relayService); err == nil {
 			l.serve(ctx, rekeyed, peer.NewStream(conn))
 		}
-		pause(ctx, redialPause)
+		clock.Sleep(ctx, redialPause)
 	}
 }
 

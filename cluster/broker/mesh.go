@@ -167,9 +167,14 @@ func (b *Broker) keepLinks(ctx context.Context) {
 		}
 	}
 
+	var departed []string
 	for {
 		changed := b.catalog.Changed()
 		view := b.catalog.View()
+		for _, node := range departed {
+			b.suspectRemoved(node)
+		}
+		departed = view.Departed
 		links = slices.DeleteFunc(links, func(l *link) bool {
 			gone := view.Member(l.node) == nil
 			if gone {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/clock"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -35,7 +36,7 @@ func (l *link) permit(ctx context.Context, stream uint64) (granted bool) {
 		if !current || wait <= 0 {
 			return current
 		}
-		if !pause(ctx, wait) {
+		if !clock.Sleep(ctx, wait) {
 			return false
 		}
 	}
@@ -52,7 +53,7 @@ func (b *Broker) renewPermit(ctx context.Context, f *feed) bool {
 			f.permitEnd.Store(&end)
 			return true
 		}
-		if err == nil && !permit.Granted || !pause(ctx, redialPause) {
+		if err == nil && !permit.Granted || !clock.Sleep(ctx, redialPause) {
 			return false
 		}
 	}
@@ -67,15 +68,5 @@ func (r *registry) awaitStragglers() {
 			f.delivering.Lock()
 			f.delivering.Unlock() //nolint:staticcheck // Only the wait is wanted.
 		}
-	}
-}
-
-// pause reports whether ctx outlasted the time.
-func pause(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-time.After(span):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

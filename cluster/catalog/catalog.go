@@ -225,6 +225,9 @@ func (c *Catalog) serve(ctx context.Context, from string, req *peerv1.CatalogReq
 		}
 		answer.Revision = l.record.Revision
 		answer.CallerIsMember = slices.ContainsFunc(l.record.Members, func(m *storev1.Member) bool { return m.Id == from })
+		if answer.CallerIsMember {
+			l.confirmed.Store(from, time.Now())
+		}
 		return nil
 	})
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/perdure-dev/perdure/actors/audit"
 	"github.com/perdure-dev/perdure/actors/engine/kv"
@@ -17,10 +18,13 @@ type leader struct {
 	leadership *replica.Leadership
 	record     *storev1.Catalog
 	audit      *audit.Log
+	began      time.Time
+	// confirmed holds, by node, the time.Time at which it was last told that it is a member.
+	confirmed sync.Map
 }
 
 func (c *Catalog) lead(ctx context.Context, leadership *replica.Leadership, duties []Duty) error {
-	l := &leader{leadership: leadership, record: new(storev1.Catalog), audit: audit.Open(leadership)}
+	l := &leader{leadership: leadership, record: new(storev1.Catalog), audit: audit.Open(leadership), began: time.Now()}
 	if !kv.Load(leadership, RecordKey, l.record) {
 		seed := c.cfg.Seed()
 		if seed == nil {
@@ -39,6 +43,16 @@ func (c *Catalog) lead(ctx context.Context, leadership *replica.Leadership, duti
 		running.Go(func() { duty(ctx, leadership) })
 	}
 	return leadership.Run(ctx, replica.Hooks{})
+}
+
+// SinceConfirmed returns a time in which no leader has told a node that it is a member. Only the leader knows of any.
+func (c *Catalog) SinceConfirmed(node string) time.Duration {
+	l := c.leader.Load()
+	if l == nil {
+		return 0
+	}
+	latest, _ := l.confirmed.LoadOrStore(node, l.began)
+	return time.Since(latest.(time.Time)) //nolint:forcetypeassert // Only times are stored.
 }
 
 // accept reports whether a change is in the record, now or from an earlier attempt.

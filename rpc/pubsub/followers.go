@@ -12,6 +12,7 @@ import (
 
 	"github.com/perdure-dev/perdure/cluster/broker"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	"github.com/perdure-dev/perdure/proto/durabletask"
 )
 
@@ -101,7 +102,7 @@ func (f *followers) run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { f.serveJoins(ctx) })
 	var sightings map[subject]*sighting
-	for pause(ctx, checkInterval) {
+	for clock.Sleep(ctx, checkInterval) {
 		sightings = f.checkAll(ctx, sightings)
 	}
 	tasks.Wait()
@@ -183,7 +184,7 @@ func (f *followers) checkAll(ctx context.Context, earlier map[subject]*sighting)
 	var checks errgroup.Group
 	checks.SetLimit(readsAtOnce)
 	for key, connections := range audiences {
-		if !pause(ctx, checkSpacing) {
+		if !clock.Sleep(ctx, checkSpacing) {
 			break
 		}
 		last := earlier[key]
@@ -229,15 +230,5 @@ func (f *followers) check(ctx context.Context, hub *catalog.Hub, group string, c
 	behind := slices.DeleteFunc(connections, func(c *connection) bool { return c.lastShown(group, hub.Id).GetDigest() == last.digest })
 	if len(behind) > 0 {
 		f.show(ctx, hub, group, behind)
-	}
-}
-
-// pause reports whether ctx outlasted the time.
-func pause(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-time.After(span):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/perdure-dev/perdure/cluster/broker"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	"github.com/perdure-dev/perdure/cluster/sabotage"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	"github.com/perdure-dev/perdure/rpc/pubsub/socket"
@@ -103,7 +104,7 @@ func (s *Server) sealAll(connections []*connection) (sealed []*connection) {
 	}
 	began := time.Now()
 	busy := slices.Clone(connections)
-	for len(busy) > 0 && time.Since(began) < requestWait && pause(s.ctx, sealInterval) {
+	for len(busy) > 0 && time.Since(began) < requestWait && clock.Sleep(s.ctx, sealInterval) {
 		impatient := time.Since(began) > hangUpWait
 		busy = slices.DeleteFunc(busy, func(c *connection) bool {
 			done := c.seal(impatient)

@@ -10,6 +10,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	"github.com/perdure-dev/perdure/rpc/pubsub/frame"
 	"github.com/perdure-dev/perdure/rpc/pubsub/socket"
@@ -48,7 +49,7 @@ func (s *Server) serveRecovery(w http.ResponseWriter, call *call, hub string) er
 			s.refuseRecovery(w, call)
 			return nil
 		}
-		if !pause(ctx, redialPause) {
+		if !clock.Sleep(ctx, redialPause) {
 			return errNoTunnel
 		}
 	}

@@ -100,7 +100,9 @@ type Catalog struct {
 	// How many voters each group should have.
 	Replicas uint32    `protobuf:"varint,5,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	Members  []*Member `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
-	Groups   []*Group  `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"`
+	// From level 2: the ids of former members that may not know it yet, and so may still answer Web PubSub calls.
+	Departed []string `protobuf:"bytes,32,rep,name=departed,proto3" json:"departed,omitempty"`
+	Groups   []*Group `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"`
 	// In hash order; the first starts at zero.
 	Shards []*ShardRange `protobuf:"bytes,8,rep,name=shards,proto3" json:"shards,omitempty"`
 	// The next resource id. Ids are never reused.
@@ -203,6 +205,13 @@ func (x *Catalog) GetReplicas() uint32 {
 func (x *Catalog) GetMembers() []*Member {
 	if x != nil {
 		return x.Members
+	}
+	return nil
+}
+
+func (x *Catalog) GetDeparted() []string {
+	if x != nil {
+		return x.Departed
 	}
 	return nil
 }
@@ -1133,7 +1142,8 @@ var File_perdure_store_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\x1a perdure/pubsub/v1/settings.proto\x1a\x1cperdure/store/v1/audit.proto\x1a\x1cperdure/store/v1/meter.proto\x1a\x1dperdure/store/v1/pubsub.proto\"\xff\t\n" +
+	"\x1eperdure/store/v1/catalog.proto\x12\x10perdure.store.v1\x1a\x1adurabletask/instance.proto\x1a perdure/pubsub/v1/settings.proto\x1a\x1cperdure/store/v1/audit.proto\x1a\x1cperdure/store/v1/meter.proto\x1a\x1dperdure/store/v1/pubsub.proto\"\x9b\n" +
+	"\n" +
 	"\aCatalog\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12%\n" +
 	"\x0erecent_changes\x18\x02 \x03(\x06R\rrecentChanges\x12\x1d\n" +
@@ -1141,7 +1151,8 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"cluster_id\x18\x03 \x01(\tR\tclusterId\x12\x16\n" +
 	"\x06secret\x18\x04 \x01(\fR\x06secret\x12\x1a\n" +
 	"\breplicas\x18\x05 \x01(\rR\breplicas\x122\n" +
-	"\amembers\x18\x06 \x03(\v2\x18.perdure.store.v1.MemberR\amembers\x12/\n" +
+	"\amembers\x18\x06 \x03(\v2\x18.perdure.store.v1.MemberR\amembers\x12\x1a\n" +
+	"\bdeparted\x18  \x03(\tR\bdeparted\x12/\n" +
 	"\x06groups\x18\a \x03(\v2\x17.perdure.store.v1.GroupR\x06groups\x124\n" +
 	"\x06shards\x18\b \x03(\v2\x1c.perdure.store.v1.ShardRangeR\x06shards\x12\x17\n" +
 	"\anext_id\x18\t \x01(\x04R\x06nextId\x12;\n" +
