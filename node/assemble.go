@@ -46,6 +46,7 @@ func (n *node) assemble() error {
 	n.splitter = split.New(split.Config{Catalog: n.catalog, Placer: n.placer, Shards: n.shards, Logger: n.logger})
 	n.host.Assign(catalog.GroupCatalog, n.catalog.Role(
 		n.placer.Lead, n.splitter.Lead, n.upgrader.Lead, n.quota.Allocate, n.meter.StorageSampler(n.gateway), n.automation.Lead,
+		n.broker.LeaverTracker(n.catalog),
 	))
 	return nil
 }
@@ -80,7 +81,6 @@ func (n *node) assembleCluster() (err error) {
 	n.placer = placement.New(placement.Config{
 		Network: n.network, Host: n.host, Catalog: n.catalog, Router: n.router, Resolve: n.resolve,
 		DeadAfter: s.DeadAfter, Release: n.self.Release, Logger: n.logger,
-		IsQuiet: func(node string, sinceConfirmed time.Duration) bool { return n.broker.IsQuiet(node, sinceConfirmed) },
 	})
 	founders := s.Founders
 	// A node with peer settings and no data may be a member that has lost its disk, so it founds only when told to.

@@ -1,6 +1,7 @@
 package pubsub
 
 import (
+	"errors"
 	"net/http"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/perdure-dev/perdure/bench/cases"
 	"github.com/perdure-dev/perdure/bench/harness"
 	"github.com/perdure-dev/perdure/bench/proxy"
+	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 )
 
 func TestANodeThatIsOutOfTouchRefusesSendsUntilItIsBack(t *testing.T) {
@@ -76,4 +78,29 @@ func TestClientsHearOfWhatARemovedNodeAnsweredWhileItWasCutOff(t *testing.T) {
 	}
 	probe := func() int { return instance.status(cutOff, http.MethodPost, "/users/banned/:closeConnections", "") }
 	awaitEqual(t, "a refusal", probe, http.StatusServiceUnavailable)
+}
+
+func TestRemovingANodeThatStoppedCleanlyClosesNobodyOnANodeThatStartedSince(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, 3)
+	staying := cluster.Leader("catalog")
+	stopped := cluster.Except(staying)[0]
+	instance := Create(t, staying, 1)
+	stopped.Stop()
+	newcomer := cluster.Add()
+	newcomer.Start()
+	client := instance.Dial(newcomer, ReliableJSON, Member("g"))
+
+	_, err := newcomer.CLI("node", "remove", stopped.Name)
+	harness.Check(t, err)
+	cluster.Forget(stopped)
+	cluster.AwaitStatus("the node to count as stopped", func(status *adminv1.GetStatusResponse) error {
+		if status.DepartedNodes > 0 {
+			return errors.New("it may still run")
+		}
+		return nil
+	})
+	cluster.AwaitAgreement()
+	instance.post(staying, "/groups/g", "after")
+	expect(t, "the message", client.text(), "after")
 }

@@ -129,6 +129,10 @@ func (a *arrival) adoptDuringPause(ctx context.Context, home string) bool {
 	if !l.waitUntil(paused, owesNothing) || !a.broker.pauseSends(paused) || !l.waitUntil(paused, owesNothing) {
 		return false
 	}
+	// What a node was owed is forgotten with its removal, of which it may not have heard.
+	if a.broker.catalog.View().Member(l.node) == nil {
+		return false
+	}
 	l.home.Store(&home)
 	request := a.answer()
 	for request.GetStep() == peerv1.HandoverStep_HANDOVER_STEP_ADOPT {

@@ -102,6 +102,7 @@ func New(cfg Config) *Broker {
 	b.mesh.changeHome(network.Self())
 	b.local = registry{topics: map[topic]map[*Subscriber]struct{}{}, byID: map[string]*Subscriber{}, feeds: map[*feed]struct{}{}}
 	b.local.latest = map[string]*feed{}
+	b.local.reportedFarewells = map[string]bool{}
 	b.mesh.started = make(chan struct{})
 	b.mesh.inbound = make(chan inboundNotice)
 	b.posted.queue = make(chan *peerv1.Publication, maxPosted)

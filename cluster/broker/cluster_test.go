@@ -76,14 +76,16 @@ func (c *testCluster) Changed() <-chan struct{} {
 
 func (c *testCluster) Sync(context.Context) (*catalog.View, error) { return c.View(), nil }
 
-func (c *testCluster) start(name string) *testNode {
+func (c *testCluster) start(name string) *testNode { return c.startWith(name, c) }
+
+func (c *testCluster) startWith(name string, known Catalog) *testNode {
 	n := &testNode{c: c, name: name}
 	logger := slog.New(slog.DiscardHandler)
 	network := peer.New(peer.Config{Self: name, ClusterID: func() string { return "c" }, Logger: logger, Resolve: func(node string) (string, bool) {
 		address, known := c.addresses.Load(node)
 		return fmt.Sprint(address), known && n.hidden.Load() != node
 	}})
-	n.Broker = New(Config{Network: network, Catalog: c, GapFile: filepath.Join(c.dir, name), DeadAfter: time.Hour, Logger: logger})
+	n.Broker = New(Config{Network: network, Catalog: known, GapFile: filepath.Join(c.dir, name), DeadAfter: time.Hour, Logger: logger})
 	n.OnDeparture(func(string) Adopter { return &testAdopter{} })
 	address, err := network.Listen("127.0.0.1:0", c.key)
 	check(c.t, err)

@@ -14,8 +14,6 @@ import (
 const (
 	maxContactInterval = 5 * time.Second
 	contactRetryPause  = 200 * time.Millisecond
-	// contactMargin allows for clocks that run at different rates.
-	contactMargin = time.Second
 )
 
 var errRemoved = fault.Unavailable.Errorf("this node has been removed from its cluster; call another node")
@@ -50,11 +48,6 @@ func (b *Broker) CheckContact() error {
 		return nil
 	}
 	return fault.Unavailable.Errorf("this node has been out of touch with its cluster's leader for %v (half of --dead-after); call another node", b.standing.limit)
-}
-
-// IsQuiet reports whether a former member has stopped, or its lease has run out.
-func (b *Broker) IsQuiet(node string, sinceConfirmed time.Duration) bool {
-	return b.saidFarewell(node) || sinceConfirmed > b.standing.limit+contactMargin
 }
 
 func (b *Broker) isAlone() bool {

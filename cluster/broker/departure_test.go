@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/perdure-dev/perdure/cluster/catalog"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -142,5 +143,30 @@ func TestAHandoverGoesOnWithoutANodeOnlyIfThatSaidFarewell(t *testing.T) {
 	check(t, d.Commit())
 	if !<-adopter.kept {
 		t.Error("the connection was not kept")
+	}
+}
+
+// A laggingCatalog keeps the view that it was given.
+type laggingCatalog struct {
+	*testCluster
+	view *catalog.View
+}
+
+func (c laggingCatalog) View() *catalog.View { return c.view }
+
+func TestANodeThatHasNotHeardOfItsRemovalHandsNothingOver(t *testing.T) {
+	cluster, a, b, c := startCluster(t)
+	a.crash()
+	before := laggingCatalog{cluster, cluster.View()}
+	cluster.setMembers("b", "c")
+	eventually(t, "the removal", func() bool { return b.linkTo("a") == nil && c.linkTo("a") == nil })
+
+	a = cluster.startWith("a", before)
+	awaitLinked(a, b, c)
+	d, err := a.Depart(t.Context())
+	check(t, err)
+	defer d.Close()
+	if d.Pause() == nil {
+		t.Error("the others went along with the handover")
 	}
 }

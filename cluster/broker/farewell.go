@@ -2,14 +2,13 @@ package broker
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
-// A farewell tells a clean stop from a crash. This file also has what a node assumes of a sender that made none.
+// A farewell tells a clean stop from a crash.
 const (
 	farewellTimeout = 2 * time.Second
 	// noticeTime is how long a sender may take to see that its stream has ended. It is over the stream's limit on silence.
@@ -58,9 +57,10 @@ func (b *Broker) takeFarewell(f *feed) {
 func (r *registry) lastHeard(node string) (open, farewell bool) {
 	r.mu.RLock()
 	f := r.latest[node]
+	reported := r.reportedFarewells[node]
 	r.mu.RUnlock()
 	if f == nil {
-		return false, false
+		return false, reported
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -76,15 +76,6 @@ func (b *Broker) saidFarewell(node string) bool {
 func (b *Broker) hasVanished(node string) bool {
 	open, farewell := b.local.lastHeard(node)
 	return !open && !farewell
-}
-
-// suspectRemoved acts once a node is no member, and can answer no more calls. If it has vanished, it may have answered
-// sends and commands that never came here, and it will not be back to say so.
-func (b *Broker) suspectRemoved(node string) {
-	view := b.catalog.View()
-	if view.Member(node) == nil && !slices.Contains(view.Departed, node) && b.hasVanished(node) {
-		b.local.missed(map[uint64]int64{withdrawalOf(everyTopic): 0})
-	}
 }
 
 // unheededGaps is for a feed whose sender has restarted. It returns the topics that were asked for again too late for it

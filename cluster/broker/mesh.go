@@ -171,6 +171,7 @@ func (b *Broker) keepLinks(ctx context.Context) {
 	for {
 		changed := b.catalog.Changed()
 		view := b.catalog.View()
+		b.local.noteFarewells(view)
 		for _, node := range departed {
 			b.suspectRemoved(node)
 		}

@@ -111,6 +111,8 @@ type registry struct {
 	feeds  map[*feed]struct{}
 	// latest holds each node's last feed, even if it has ended.
 	latest map[string]*feed
+	// reportedFarewells holds what the catalog last said of each member. It counts for a node that has had no feed.
+	reportedFarewells map[string]bool
 }
 
 // Add makes connections reachable. Every message that is sent after it returns will find them.

@@ -20,7 +20,7 @@ import (
 //	       The index of tags, bulk jobs, cron schedules and the audit.
 //	       The time before which tokens are void. Replicas' positions and histories.
 //	       Web PubSub's tags, restarts, handovers, farewells, streams, file of gaps and roster of connections.
-//	       The list of departed members.
+//	       The list of departed members, and members' farewells.
 const (
 	// FirstLevel is that of a node, a catalog or a backup that states none.
 	FirstLevel = resources.FirstLevel

@@ -45,8 +45,6 @@ type Config struct {
 	Resolve func(node string) (string, bool)
 	// DeadAfter is how long a member may be silent before it is replaced.
 	DeadAfter time.Duration
-	// IsQuiet reports whether a former member, whose membership was last confirmed so long ago, answers no Web PubSub calls.
-	IsQuiet func(node string, sinceConfirmed time.Duration) bool
 	// Release is the one that this node runs.
 	Release string
 	Logger  *slog.Logger
@@ -127,7 +125,7 @@ func (p *Placer) Reports(ctx context.Context, nodes []string) map[string]*peerv1
 
 // Survey asks every member for its report.
 func (p *Placer) Survey(ctx context.Context, view *catalog.View) World {
-	return World{Catalog: view.Catalog, Reports: p.Reports(ctx, view.MemberIDs()), Dead: map[string]bool{}, Quiet: map[string]bool{}}
+	return World{Catalog: view.Catalog, Reports: p.Reports(ctx, view.MemberIDs()), Dead: map[string]bool{}}
 }
 
 // Lead is the catalog.Duty that makes plans and carries them out.
@@ -141,9 +139,6 @@ func (p *Placer) Lead(ctx context.Context, _ *replica.Leadership) {
 				lastHeard[member.Id] = time.Now()
 			}
 			w.Dead[member.Id] = w.Reports[member.Id] == nil && time.Since(lastHeard[member.Id]) > p.DeadAfter
-		}
-		for _, node := range view.Departed {
-			w.Quiet[node] = p.IsQuiet(node, p.Catalog.SinceConfirmed(node))
 		}
 		steps, settled := Plan(w)
 		pause := settledPause
@@ -210,7 +205,7 @@ func (p *Placer) take(ctx context.Context, w World, steps []Step) bool {
 }
 
 var actionNames = [...]string{
-	Retire: "retire", Forget: "forget", Dismiss: "dismiss", Place: "place", Withdraw: "withdraw", Unplace: "unplace",
+	Retire: "retire", Forget: "forget", Place: "place", Withdraw: "withdraw", Unplace: "unplace",
 	AddLearner: "add learner", Promote: "promote", Demote: "demote", Remove: "remove", Lead: "move leader",
 }
 
@@ -226,9 +221,6 @@ func (s Step) edit(c *storev1.Catalog) {
 		if c.Level >= departedLevel {
 			c.Departed = append(c.Departed, s.Node)
 		}
-		return
-	case Dismiss:
-		c.Departed = slices.DeleteFunc(c.Departed, isNode)
 		return
 	}
 	g := c.Groups[slices.IndexFunc(c.Groups, func(g *storev1.Group) bool { return g.Name == s.Group })]

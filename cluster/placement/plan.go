@@ -21,21 +21,17 @@ type World struct {
 	Reports map[string]*peerv1.NodeReport
 	// Dead holds the members that have been silent for too long.
 	Dead map[string]bool
-	// Quiet holds the departed members that can answer no more Web PubSub calls.
-	Quiet map[string]bool
 }
 
 // Action is a kind of step.
 type Action int
 
-// The first six change the catalog, and the rest a Raft group.
+// The first five change the catalog, and the rest a Raft group.
 const (
 	// Retire marks a member as leaving.
 	Retire Action = iota
 	// Forget drops a leaving member that holds nothing, and lists it as departed.
 	Forget
-	// Dismiss takes a quiet node off that list.
-	Dismiss
 	// Place gives a node a replica of a group, in place of that of Step.Instead, if that is set.
 	Place
 	// Withdraw marks a node's replica as outgoing.
@@ -67,11 +63,6 @@ func Plan(w World) (steps []Step, settled bool) {
 			steps = append(steps, Step{Action: Retire, Node: member.Id})
 		}
 		settled = settled && !member.Leaving
-	}
-	for _, node := range w.Catalog.Departed {
-		if w.Quiet[node] {
-			steps = append(steps, Step{Action: Dismiss, Node: node})
-		}
 	}
 	for _, stored := range w.Catalog.Groups {
 		step, complete := w.group(stored).repair()

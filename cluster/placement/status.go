@@ -27,6 +27,7 @@ func (p *Placer) Status(ctx context.Context) *adminv1.GetStatusResponse {
 			status.Problems = append(status.Problems, "node "+member.Name+" is unreachable")
 		}
 	}
+	status.DepartedNodes = uint32(len(view.Departed))
 	status.LevelHeldBackBy = holdingBack(status.Level, status.Nodes)
 	for _, stored := range view.Groups {
 		described, problems := w.group(stored).describe()

@@ -481,6 +481,7 @@ declare namespace api {
     level?: number;
     levelHeldBackBy?: string[];
     split?: ShardSplit;
+    departedNodes?: number;
   }
   interface GetTaskUsageRequest {
     scheduler?: string;

@@ -151,7 +151,7 @@ func (c *connection) Missed() {
 
 // MissedWithdrawal implements broker.Sink. A client that connects afresh gets only the access that it has now.
 func (c *connection) MissedWithdrawal() {
-	c.cutOff("A change of this client's access was lost between two nodes.")
+	c.cutOff("Messages, or a change of this client's access, may have been lost between two nodes.")
 }
 
 func (c *connection) send(f *socket.Frame) {

@@ -48,6 +48,8 @@ func condition(status *adminv1.GetStatusResponse) string {
 		return "degraded"
 	case !status.Settled:
 		return "healthy, and moving replicas, leaders or data"
+	case status.DepartedNodes > 0:
+		return "healthy; a removed node has not been seen to stop, so all Web PubSub connections will be closed once, within half of --dead-after"
 	}
 	return "healthy"
 }

@@ -76,7 +76,9 @@ type GetStatusResponse struct {
 	// The names of the nodes that keep it from rising: those of an older release, and those that are down.
 	LevelHeldBackBy []string `protobuf:"bytes,8,rep,name=level_held_back_by,json=levelHeldBackBy,proto3" json:"level_held_back_by,omitempty"`
 	// The split that is under way, if any.
-	Split         *ShardSplit `protobuf:"bytes,9,opt,name=split,proto3" json:"split,omitempty"`
+	Split *ShardSplit `protobuf:"bytes,9,opt,name=split,proto3" json:"split,omitempty"`
+	// How many removed nodes may not know it yet. Until there are none, no Web PubSub connection is handed over.
+	DepartedNodes uint32 `protobuf:"varint,10,opt,name=departed_nodes,json=departedNodes,proto3" json:"departed_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +174,13 @@ func (x *GetStatusResponse) GetSplit() *ShardSplit {
 		return x.Split
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetDepartedNodes() uint32 {
+	if x != nil {
+		return x.DepartedNodes
+	}
+	return 0
 }
 
 type ShardSplit struct {
@@ -840,7 +849,7 @@ var File_perdure_admin_v1_cluster_proto protoreflect.FileDescriptor
 const file_perdure_admin_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x1eperdure/admin/v1/cluster.proto\x12\x10perdure.admin.v1\x1a\x1egoogle/protobuf/duration.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xde\x02\n" +
+	"\x10GetStatusRequest\"\x85\x03\n" +
 	"\x11GetStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
@@ -851,7 +860,9 @@ const file_perdure_admin_v1_cluster_proto_rawDesc = "" +
 	"\asettled\x18\x06 \x01(\bR\asettled\x12\x14\n" +
 	"\x05level\x18\a \x01(\rR\x05level\x12+\n" +
 	"\x12level_held_back_by\x18\b \x03(\tR\x0flevelHeldBackBy\x122\n" +
-	"\x05split\x18\t \x01(\v2\x1c.perdure.admin.v1.ShardSplitR\x05split\"D\n" +
+	"\x05split\x18\t \x01(\v2\x1c.perdure.admin.v1.ShardSplitR\x05split\x12%\n" +
+	"\x0edeparted_nodes\x18\n" +
+	" \x01(\rR\rdepartedNodes\"D\n" +
 	"\n" +
 	"ShardSplit\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +

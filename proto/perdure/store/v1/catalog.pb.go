@@ -356,8 +356,10 @@ type Member struct {
 	// Its --retention. The longest of all members holds, so that a slip on one node deletes nothing.
 	RetentionNanos int64 `protobuf:"varint,7,opt,name=retention_nanos,json=retentionNanos,proto3" json:"retention_nanos,omitempty"`
 	// Its --shards, of which the highest holds, and whether it has --auto-split=false, for which one member is enough.
-	MinShards     uint32 `protobuf:"varint,8,opt,name=min_shards,json=minShards,proto3" json:"min_shards,omitempty"`
-	NoAutoSplit   bool   `protobuf:"varint,9,opt,name=no_auto_split,json=noAutoSplit,proto3" json:"no_auto_split,omitempty"`
+	MinShards   uint32 `protobuf:"varint,8,opt,name=min_shards,json=minShards,proto3" json:"min_shards,omitempty"`
+	NoAutoSplit bool   `protobuf:"varint,9,opt,name=no_auto_split,json=noAutoSplit,proto3" json:"no_auto_split,omitempty"`
+	// From level 2: it has stopped cleanly, and so owes no Web PubSub client anything.
+	SaidFarewell  bool `protobuf:"varint,10,opt,name=said_farewell,json=saidFarewell,proto3" json:"said_farewell,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -451,6 +453,13 @@ func (x *Member) GetMinShards() uint32 {
 func (x *Member) GetNoAutoSplit() bool {
 	if x != nil {
 		return x.NoAutoSplit
+	}
+	return false
+}
+
+func (x *Member) GetSaidFarewell() bool {
+	if x != nil {
+		return x.SaidFarewell
 	}
 	return false
 }
@@ -1181,7 +1190,7 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aB\n" +
 	"\x14RevokedSubjectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xfa\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x9f\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -1192,7 +1201,9 @@ const file_perdure_store_v1_catalog_proto_rawDesc = "" +
 	"\x0fretention_nanos\x18\a \x01(\x03R\x0eretentionNanos\x12\x1d\n" +
 	"\n" +
 	"min_shards\x18\b \x01(\rR\tminShards\x12\"\n" +
-	"\rno_auto_split\x18\t \x01(\bR\vnoAutoSplit\"M\n" +
+	"\rno_auto_split\x18\t \x01(\bR\vnoAutoSplit\x12#\n" +
+	"\rsaid_farewell\x18\n" +
+	" \x01(\bR\fsaidFarewell\"M\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x1a\n" +
