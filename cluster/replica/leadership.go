@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -17,6 +18,10 @@ const (
 	// A batch past either size takes no more jobs.
 	fullBatchBytes  = 4 << 20
 	fullBatchWrites = 8192
+	// A batch of this size shows that jobs come faster than one at a time.
+	busyBatchWrites = 64
+	// For this long after it has sealed a batch, the loop lets other goroutines go first.
+	gatherTime = 8 * time.Millisecond
 )
 
 var errSkipped = errors.New("the batch was computed on a state that has been replaced")
@@ -34,6 +39,8 @@ type Leadership struct {
 	stored   storeReader
 
 	open, sealed *batch
+	sealedAt     time.Time
+	busy         bool
 	outcome      chan error
 	jobs         chan func()
 	wake, ended  chan struct{}
@@ -153,13 +160,16 @@ func (l *Leadership) Run(ctx context.Context, hooks Hooks) error {
 		case <-alarm.C:
 		case <-l.wake:
 		}
+		if l.busy {
+			l.yield()
+		}
 		for n := len(l.jobs); n > 0 && !l.Full(); n-- {
 			(<-l.jobs)()
 		}
 		if hooks.Tick != nil {
 			alarm.Reset(hooks.Tick())
 		}
-		due := l.sealed == nil && (hooks.Linger == nil || !hooks.Linger())
+		due := l.sealed == nil && (hooks.Linger == nil || !hooks.Linger()) && !l.expectsMore()
 		if due && hooks.Seal != nil {
 			hooks.Seal()
 		}
@@ -172,7 +182,24 @@ func (l *Leadership) Run(ctx context.Context, hooks Hooks) error {
 	}
 }
 
+// yield lets the goroutines run that are ready to. Go runs the one that was woken last, so the loop would otherwise take each
+// job by itself. On one core, each would even get its own commit.
+func (l *Leadership) yield() (yielded bool) {
+	if time.Since(l.sealedAt) > gatherTime {
+		return false
+	}
+	runtime.Gosched()
+	return true
+}
+
+// expectsMore reports whether jobs are still coming for the open batch. It costs no time while a core is free.
+func (l *Leadership) expectsMore() bool {
+	return !l.open.empty() && !l.Full() && l.yield() && len(l.jobs) > 0
+}
+
 func (l *Leadership) seal() {
+	l.sealedAt = time.Now()
+	l.busy = len(l.open.writes) >= busyBatchWrites
 	l.sealed = l.open
 	l.open = &batch{writes: make(map[string][]byte, min(len(l.open.writes), 256))}
 	var data []byte
