@@ -15,7 +15,7 @@ import (
 //	Level  What it adds
 //	1      The first release. It states no level, and drops messages and timers of kinds that it does not know.
 //	2      Data format 2: new keys, fields and kinds of message in the shards. An unknown kind stops a replica.
-//	       Caps, keys, priorities and time limits. Splits. Spaced keys in the logs.
+//	       Caps, keys, priorities and time limits. Splits. Spaced keys in the logs, and creations in their entries.
 //	       Ids of up to 128 characters for what entities start. The time of the last backup.
 //	       The index of tags, bulk jobs, cron schedules and the audit.
 //	       The time before which tokens are void. Replicas' positions and histories.

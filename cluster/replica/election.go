@@ -108,9 +108,9 @@ func (r *Replica) lead(ctx context.Context, rn *raftNode, term uint64) {
 }
 
 func (r *Replica) runLeadership(ctx context.Context, rn *raftNode, term uint64) error {
-	return r.store.use(func(db *pebble.DB) error {
+	return r.store.use(func(*pebble.DB) error {
 		l := &Leadership{
-			replica: r, raftNode: rn, term: term, stamp: r.store.progress.Load().stamp, stored: storeReader{source: db},
+			replica: r, raftNode: rn, term: term, stamp: r.store.progress.Load().stamp, stored: r.store.liveReader(),
 			open: newBatch(), outcome: make(chan error, 1), jobs: make(chan func(), mailboxSize),
 			wake: make(chan struct{}, 1), ended: make(chan struct{}),
 		}

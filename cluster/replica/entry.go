@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"maps"
-	"slices"
 )
 
 // A log entry is: format (1 byte), checksum of the rest (4), term (8), sequence number (8),
@@ -22,6 +20,8 @@ const (
 	opDeleteRange
 	// opFreed carries a count of bytes that the batch made garbage, as a hint to compact. Its key only enters the checksum.
 	opFreed
+	// opCreate is opPut for a key that does not exist. It is logged from feature level 2.
+	opCreate
 )
 
 var (
@@ -53,13 +53,8 @@ func encodeEntry(term uint64, after stamp, b *batch) ([]byte, stamp) {
 	for _, r := range b.cleared {
 		data = appendOp(data, opDeleteRange, r.from, []byte(r.to))
 	}
-	// In order, since the store inserts neighbours faster.
-	for _, key := range slices.Sorted(maps.Keys(b.writes)) {
-		if value := b.writes[key]; value != nil {
-			data = appendOp(data, opPut, key, value)
-		} else {
-			data = appendOp(data, opDelete, key, nil)
-		}
+	for key, w := range b.writes {
+		data = appendOp(data, w.op(), key, w.value)
 	}
 	if b.freed > 0 || b.leader != "" {
 		data = appendOp(data, opFreed, b.leader, binary.AppendUvarint(nil, b.freed))
@@ -67,6 +62,16 @@ func encodeEntry(term uint64, after stamp, b *batch) ([]byte, stamp) {
 	checksum := crc32.Checksum(data[5:], castagnoli)
 	binary.BigEndian.PutUint32(data[1:], checksum)
 	return data, stamp{after.seq + 1, checksum}
+}
+
+func (w write) op() byte {
+	switch {
+	case w.value == nil:
+		return opDelete
+	case w.created:
+		return opCreate
+	}
+	return opPut
 }
 
 func appendOp(data []byte, op byte, key string, value []byte) []byte {
@@ -89,7 +94,21 @@ func decodeEntry(data []byte) (entry, error) {
 	}, nil
 }
 
-func (e entry) each(visit func(op byte, key, value []byte) error) error {
+// check fails unless all operations are whole, and of known kinds.
+func (e entry) check() error {
+	var err error
+	whole := e.each(func(op byte, _, _ []byte) {
+		if op < opPut || op > opCreate {
+			err = fmt.Errorf("unknown operation %d; run a newer release", op)
+		}
+	})
+	if err == nil && !whole {
+		return damaged("a log entry is cut short")
+	}
+	return err
+}
+
+func (e entry) each(visit func(op byte, key, value []byte)) (whole bool) {
 	for rest := e.ops; len(rest) > 0; {
 		op := rest[0]
 		rest = rest[1:]
@@ -97,14 +116,13 @@ func (e entry) each(visit func(op byte, key, value []byte) error) error {
 		for i := range fields {
 			size, n := binary.Uvarint(rest)
 			if n <= 0 || size > uint64(len(rest)-n) {
-				return damaged("a log entry is cut short")
+				return false
 			}
-			fields[i] = rest[n : n+int(size)]
-			rest = rest[n+int(size):]
+			end := n + int(size)
+			fields[i] = rest[n:end:end]
+			rest = rest[end:]
 		}
-		if err := visit(op, fields[0], fields[1]); err != nil {
-			return err
-		}
+		visit(op, fields[0], fields[1])
 	}
-	return nil
+	return true
 }

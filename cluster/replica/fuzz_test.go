@@ -23,8 +23,9 @@ func resum(data []byte) []byte {
 func FuzzEntry(f *testing.F) {
 	b := newBatch()
 	b.clear(keyRange{"a", "z"})
-	b.set("key", []byte("value"))
-	b.set("gone", nil)
+	b.put("key", []byte("value"))
+	b.delete("gone")
+	b.create("new", []byte("value"))
 	b.freed = 300
 	seed, _ := encodeEntry(1, stamp{}, b)
 	f.Add(seed[headerBytes:], uint(0))

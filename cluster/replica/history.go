@@ -27,22 +27,17 @@ const (
 // errDiverged marks a replica whose group has gone on without some of its committed entries.
 var errDiverged = errors.New("other nodes have gone on without writes that were committed here")
 
-func historyKey(term uint64) []byte {
-	return binary.BigEndian.AppendUint64([]byte(historyPrefix), term)
+func historyKey(term uint64) string {
+	return string(binary.BigEndian.AppendUint64([]byte(historyPrefix), term))
 }
 
-func recordTermStart(b *pebble.Batch, first progress) error {
+func recordTermStart(writes *writeSet, first progress) {
 	start := &peerv1.TermStart{Term: first.term, Index: first.index, Batch: first.stamp.seq, Checksum: first.stamp.checksum}
-	raw, err := proto.Marshal(start)
-	if err != nil {
-		return err
-	}
+	raw, _ := proto.Marshal(start) // Numbers cannot fail.
 	if first.term > keptTerms {
-		if err := b.DeleteRange(historyKey(0), historyKey(first.term-keptTerms), nil); err != nil {
-			return err
-		}
+		writes.clear(keyRange{historyKey(0), historyKey(first.term - keptTerms)})
 	}
-	return b.Set(historyKey(first.term), raw, nil)
+	writes.put(historyKey(first.term), raw)
 }
 
 // readHistory returns what a state has to be compared with one whose last batch is of a term.
@@ -50,7 +45,7 @@ func readHistory(db pebble.Reader, otherTerm uint64) (*peerv1.History, error) {
 	reader := &storeReader{source: db}
 	applied := decodeProgress(reader.Get(progressKey))
 	history := &peerv1.History{Term: applied.term, Batch: applied.stamp.seq}
-	for _, raw := range reader.Scan(string(historyKey(min(applied.term, otherTerm))), historyPrefix+"\xff") {
+	for _, raw := range reader.Scan(historyKey(min(applied.term, otherTerm)), historyPrefix+"\xff") {
 		start := new(peerv1.TermStart)
 		reader.Fail(proto.Unmarshal(raw, start))
 		history.Starts = append(history.Starts, start)

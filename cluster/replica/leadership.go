@@ -36,7 +36,9 @@ type Leadership struct {
 	raftNode *raftNode
 	term     uint64
 	stamp    stamp
-	stored   storeReader
+	stored   *liveReader
+	// logsCreations is set once every replica knows opCreate.
+	logsCreations bool
 
 	open, sealed *batch
 	sealedAt     time.Time
@@ -82,6 +84,12 @@ func (l *Leadership) Wake() {
 
 // Post queues a job for the loop. The job may never run if the leadership ends.
 func (l *Leadership) Post(ctx context.Context, job func()) error {
+	// There is nearly always room, and this locks one channel in place of three.
+	select {
+	case l.jobs <- job:
+		return nil
+	default:
+	}
 	select {
 	case l.jobs <- job:
 		return nil
@@ -201,7 +209,7 @@ func (l *Leadership) seal() {
 	l.sealedAt = time.Now()
 	l.busy = len(l.open.writes) >= busyBatchWrites
 	l.sealed = l.open
-	l.open = &batch{writes: make(map[string][]byte, min(len(l.open.writes), 256))}
+	l.open = &batch{writeSet: newWriteSet(min(len(l.sealed.writes), fullBatchWrites))}
 	var data []byte
 	data, l.stamp = encodeEntry(l.term, l.stamp, l.sealed)
 	go func() { l.outcome <- l.raftNode.commit(data) }()

@@ -66,7 +66,7 @@ func TestABatchFromALostLeadershipNeverApplies(t *testing.T) {
 // forge returns an entry that follows on from a node's state.
 func forge(n *node, key string) []byte {
 	b := newBatch()
-	b.set(key, []byte("forged"))
+	b.put(key, []byte("forged"))
 	data, _ := encodeEntry(n.raftNode().CurrentTerm(), n.own().store.progress.Load().stamp, b)
 	return data
 }

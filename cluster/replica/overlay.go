@@ -14,8 +14,20 @@ func (l *Leadership) Put(key string, value []byte) {
 	if value == nil {
 		value = []byte{}
 	}
-	l.open.set(key, value)
+	l.open.put(key, value)
 }
+
+// Create is Put for a key that does not exist.
+func (l *Leadership) Create(key string, value []byte) {
+	if l.logsCreations && value != nil {
+		l.open.create(key, value)
+	} else {
+		l.Put(key, value)
+	}
+}
+
+// LogCreations lets entries tell Create from Put. The cluster must be at feature level 2.
+func (l *Leadership) LogCreations() { l.logsCreations = true }
 
 // Save sets a key to an encoded message, and returns its size.
 func (l *Leadership) Save(key string, message proto.Message) int {
@@ -26,7 +38,7 @@ func (l *Leadership) Save(key string, message proto.Message) int {
 }
 
 // Delete removes a key.
-func (l *Leadership) Delete(key string) { l.open.set(key, nil) }
+func (l *Leadership) Delete(key string) { l.open.delete(key) }
 
 // DeleteRange removes the keys in [from, to). It slows reads a little, so it is for large ranges.
 func (l *Leadership) DeleteRange(from, to string) { l.open.clear(keyRange{from, to}) }
@@ -91,8 +103,8 @@ func (l *Leadership) unappliedKeys(r keyRange) []string {
 		if b == nil {
 			continue
 		}
-		for key, value := range b.writes {
-			if value != nil && r.contains(key) {
+		for key, w := range b.writes {
+			if w.value != nil && r.contains(key) {
 				keys = append(keys, key)
 			}
 		}

@@ -17,24 +17,33 @@ func openStore(t testing.TB) *store {
 	return s
 }
 
-// A leadership sees one state, whether a write is open, sealed, applied but not yet settled, or stored.
+// A leadership sees one state, whether a write is open, sealed, applied but not yet settled, buffered or stored.
 func TestTheOverlayAgreesWithAMap(t *testing.T) {
 	s := openStore(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	model := map[string]string{}
-	g := &Leadership{term: 1, stored: storeReader{source: s.db}, open: newBatch()}
+	g := &Leadership{term: 1, stored: s.liveReader(), open: newBatch(), logsCreations: true}
 	anyKey := func() string {
 		return "k" + []string{"", "\x00", "a", "aa", "ab", "b", "c", "d", "e", "\xff"}[random.IntN(10)]
 	}
 	var unapplied []byte
-	for step := range 10_000 {
+	for step := range 30_000 {
 		key := anyKey()
 		other := anyKey()
 		from, to := min(key, other), max(key, other)
-		switch what := random.IntN(20); {
+		what := random.IntN(20)
+		// Scans and ranges drain the buffer, so every other stretch has deletions in their place.
+		if step/100%2 == 0 && 10 <= what && what < 14 {
+			what = 9
+		}
+		switch {
 		case what < 7:
+			write := g.Put
+			if _, exists := model[key]; !exists && what > 0 {
+				write = g.Create
+			}
 			model[key] = fmt.Sprint(step)
-			g.Put(key, []byte(model[key]))
+			write(key, []byte(model[key]))
 		case what < 8:
 			model[key] = ""
 			g.Put(key, nil)

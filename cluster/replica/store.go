@@ -72,8 +72,9 @@ type store struct {
 	fatal    func(error)
 
 	// inUse is held for reading by every user of db but Apply, and for writing to replace it.
-	inUse sync.RWMutex
-	db    *pebble.DB
+	inUse  sync.RWMutex
+	db     *pebble.DB
+	buffer writeBuffer
 
 	progress atomic.Pointer[progress]
 	// covered is the index of the latest snapshot.
@@ -129,6 +130,7 @@ func (s *store) open() error {
 		return classifyUnreadable(err)
 	}
 	s.db = db
+	s.buffer.discard()
 	snapshot, err := readSnapshotMeta(db)
 	if err != nil {
 		return err
@@ -145,7 +147,7 @@ func (s *store) announce() error {
 	if s.applied == nil {
 		return nil
 	}
-	reader := &storeReader{source: s.db}
+	reader := s.liveReader()
 	s.applied(reader)
 	return reader.err
 }
@@ -158,7 +160,7 @@ func (s *store) close() error {
 	if s.halted.Load() {
 		return s.db.Close()
 	}
-	return errors.Join(s.db.Flush(), s.db.Close())
+	return errors.Join(s.buffer.drain(s.db), s.db.Flush(), s.db.Close())
 }
 
 func (s *store) halt(err error) error {
@@ -197,42 +199,21 @@ func (s *store) Apply(log *raft.Log) any {
 }
 
 func (s *store) write(e entry, index uint64) error {
-	b := s.db.NewBatch()
-	defer b.Close()
-	err := e.each(func(op byte, key, value []byte) error {
-		switch op {
-		case opPut:
-			return b.Set(key, value, nil)
-		case opDelete:
-			if skipsDelete() {
-				return nil
-			}
-			return b.Delete(key, nil)
-		case opDeleteRange:
-			return b.DeleteRange(key, value, nil)
-		case opFreed:
-			freed, _ := binary.Uvarint(value)
-			s.freedBytes.Add(freed)
-			return nil
-		}
-		return fmt.Errorf("unknown operation %d; run a newer release", op)
-	})
-	if err != nil {
+	if err := e.check(); err != nil {
 		return err
 	}
 	next := progress{index: index, stamp: e.stamp}
 	if s.keepsHistory.Load() {
 		next.term = e.term
 	}
-	if previous := s.progress.Load().term; previous > 0 && previous < next.term {
-		if err := recordTermStart(b, next); err != nil {
-			return err
+	err := s.buffer.add(s.db, func(writes *writeSet) {
+		e.each(func(op byte, key, value []byte) { s.carryOut(writes, op, string(key), value) })
+		if previous := s.progress.Load().term; previous > 0 && previous < next.term {
+			recordTermStart(writes, next)
 		}
-	}
-	if err := b.Set([]byte(progressKey), next.encode(), nil); err != nil {
-		return err
-	}
-	if err := b.Commit(pebble.NoSync); err != nil {
+		writes.put(progressKey, next.encode())
+	})
+	if err != nil {
 		return err
 	}
 	s.progress.Store(&next)
@@ -243,6 +224,24 @@ func (s *store) write(e entry, index uint64) error {
 		return nil
 	}
 	return s.announce()
+}
+
+func (s *store) carryOut(writes *writeSet, op byte, key string, value []byte) {
+	switch op {
+	case opPut:
+		writes.put(key, value)
+	case opCreate:
+		writes.create(key, value)
+	case opDelete:
+		if !skipsDelete() {
+			writes.delete(key)
+		}
+	case opDeleteRange:
+		writes.clear(keyRange{key, string(value)})
+	case opFreed:
+		freed, _ := binary.Uvarint(value)
+		s.freedBytes.Add(freed)
+	}
 }
 
 // Restore implements raft.FSM. The data has already been staged; see incomingSnapshot.
@@ -265,7 +264,7 @@ func (s *store) Restore(io.ReadCloser) error {
 	return nil
 }
 
-// use runs fn unless the store is closed, halted or being replaced.
+// use runs fn on all that has been applied so far, unless the store is closed, halted or being replaced.
 func (s *store) use(fn func(db *pebble.DB) error) error {
 	if !s.inUse.TryRLock() {
 		return fault.Unavailable.Errorf("the replica is closing or installing a snapshot")
@@ -274,7 +273,15 @@ func (s *store) use(fn func(db *pebble.DB) error) error {
 	if s.halted.Load() {
 		return fault.Unavailable.Errorf("%v", errHalted) // Another replica will lead.
 	}
+	if err := s.buffer.drain(s.db); err != nil {
+		return s.halt(err)
+	}
 	return fn(s.db)
+}
+
+// liveReader sees each write as soon as it has been applied. It is for Apply, and for use inside use.
+func (s *store) liveReader() *liveReader {
+	return &liveReader{storeReader: storeReader{source: s.db}, db: s.db, buffer: &s.buffer}
 }
 
 func (s *store) view(fn func(kv.Snapshot) error) error {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/perdure-dev/perdure/actors"
 	"github.com/perdure-dev/perdure/actors/engine"
 	"github.com/perdure-dev/perdure/actors/engine/budget"
 	"github.com/perdure-dev/perdure/actors/engine/kv"
@@ -148,6 +149,9 @@ func (l *leader) tick() time.Duration {
 	if view := l.shards.cfg.Catalog.View(); view != l.view {
 		l.view = view
 		l.engine.SetResources(now, view.Index)
+	}
+	if l.view.Level() >= actors.LevelRecords {
+		l.leadership.LogCreations()
 	}
 	l.engine.Tick(now)
 	// This node's own dispatcher answers an offer at once, and its claim is served in the same tick.

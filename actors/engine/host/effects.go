@@ -110,7 +110,7 @@ func (e *effects) Schedule(request *pb.ActivityRequest) {
 	route := queue.NewRoute(e.hub.ID, queue.Activity, request.Name, version.GetValue(), request.Tags)
 	seq := e.runtime.cfg.Sequence.Next()
 	ticket, lane := e.runtime.enqueue(e.hub, route, request.Tags, e.stored.ID, seq)
-	e.hub.SaveActivity(e.stored.ID, seq, &storev1.Activity{
+	e.hub.AddActivity(e.stored.ID, seq, &storev1.Activity{
 		Request: request, Route: lane.Proto, Ticket: ticket, InstanceCreated: instance.Created, Footprint: e.hub.Charge(request),
 	})
 	e.stored.Record.Activities++

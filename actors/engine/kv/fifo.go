@@ -49,9 +49,9 @@ func (f *FIFO[T, P]) Resume(from uint64) { f.cursor = max(from, 1) }
 // EndBefore keeps the queue from reading entries from a sequence number on, which then belong to another.
 func (f *FIFO[T, P]) EndBefore(end uint64) { f.end = end }
 
-// Push stores an entry at the tail, and returns its size.
+// Push stores an entry at the tail, under a number that is new, and returns its size.
 func (f *FIFO[T, P]) Push(seq uint64, value P) int {
-	size := Save(f.store, Key(f.prefix, seq), value)
+	size := SaveNew(f.store, Key(f.prefix, seq), value)
 	switch {
 	case f.cursor != 0:
 	case len(f.window) < windowEntries && f.bytes < windowBytes:

@@ -34,6 +34,8 @@ type Store interface {
 	Reader
 	// Put sets a key. The value must not be changed afterwards.
 	Put(key string, value []byte)
+	// Create is Put for a key that does not exist. If that is deleted soon, it costs the store far less.
+	Create(key string, value []byte)
 	Delete(key string)
 	// DeleteRange removes the keys in [from, to). It slows reads a little, so it is for large ranges.
 	DeleteRange(from, to string)
@@ -58,10 +60,22 @@ func Decode(r Reader, value []byte, message proto.Message) bool {
 
 // Save sets a key to an encoded message, and returns its size. Equal messages give equal bytes, so that a run can be replayed.
 func Save(s Store, key string, message proto.Message) int {
-	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-	s.Fail(err)
+	value := encode(s, message)
 	s.Put(key, value)
 	return len(value)
+}
+
+// SaveNew is Save for a key that does not exist.
+func SaveNew(s Store, key string, message proto.Message) int {
+	value := encode(s, message)
+	s.Create(key, value)
+	return len(value)
+}
+
+func encode(s Store, message proto.Message) []byte {
+	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	s.Fail(err)
+	return value
 }
 
 // LoadNumber returns zero for a key that is missing.

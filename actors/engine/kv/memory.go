@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -62,6 +63,14 @@ func (m *Memory) Put(key string, value []byte) {
 		value = []byte{}
 	}
 	m.write(Write{Key: key, Value: value})
+}
+
+// Create implements Store. It fails on a key that exists, whose old value a real store could bring back.
+func (m *Memory) Create(key string, value []byte) {
+	if m.values[key] != nil {
+		m.Fail(fmt.Errorf("key %q was created, but exists", key))
+	}
+	m.Put(key, value)
 }
 
 // Delete implements Store.

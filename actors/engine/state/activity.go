@@ -18,7 +18,13 @@ func (h *Hub) activityPrefix(id string) string {
 // ActivityKey returns where an activity is stored.
 func (h *Hub) ActivityKey(id string, seq uint64) string { return kv.Key(h.activityPrefix(id), seq) }
 
-// SaveActivity stores an activity.
+// AddActivity stores an activity under a number that is new.
+func (h *Hub) AddActivity(id string, seq uint64, activity *storev1.Activity) {
+	size := kv.SaveNew(h.actors.store, h.ActivityKey(id, seq), activity)
+	h.actors.activities.put(seq, activity, size)
+}
+
+// SaveActivity stores an activity that has changed.
 func (h *Hub) SaveActivity(id string, seq uint64, activity *storev1.Activity) {
 	size := kv.Save(h.actors.store, h.ActivityKey(id, seq), activity)
 	h.actors.activities.put(seq, activity, size)

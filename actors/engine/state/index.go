@@ -53,18 +53,34 @@ func (a *Actor) reindex() {
 		return
 	}
 	a.indexed = after
-	if before != (indexEntry{}) {
-		a.store().Delete(a.createdKey(before))
-	}
+	a.reindexCreation(before, after)
 	if orchestration.Finished(before.status) {
 		a.store().Delete(a.finishedKey(before))
-	}
-	if after != (indexEntry{}) {
-		a.store().Put(a.createdKey(after), append([]byte{byte(after.status)}, after.name...))
 	}
 	if i := slices.Index(FinalStatuses[:], after.status); i >= 0 {
 		a.store().Put(a.finishedKey(after), nil)
 		a.Hub.purgedTo[i] = min(a.Hub.purgedTo[i], after.completed)
+	}
+}
+
+func (a *Actor) reindexCreation(before, after indexEntry) {
+	var oldKey, newKey string
+	if before != (indexEntry{}) {
+		oldKey = a.createdKey(before)
+	}
+	if after != (indexEntry{}) {
+		newKey = a.createdKey(after)
+	}
+	value := append([]byte{byte(after.status)}, after.name...)
+	if oldKey == newKey {
+		a.store().Put(newKey, value)
+		return
+	}
+	if oldKey != "" {
+		a.store().Delete(oldKey)
+	}
+	if newKey != "" {
+		a.store().Create(newKey, value)
 	}
 }
 
