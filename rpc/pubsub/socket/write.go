@@ -17,6 +17,9 @@ const (
 	sharedBodyBytes = 32 << 10
 	// An empty queue keeps its array only if it is this small.
 	keptQueueLength = 32
+	// A writer that has found this many sockets waiting rests once it has served them, so that its next writes are fuller.
+	busySockets = 64
+	gatherTime  = time.Millisecond
 )
 
 var buffers = sync.Pool{New: func() any { return new(make([]byte, 0, batchBytes+sharedBodyBytes+frameOverhead)) }}
@@ -59,13 +62,30 @@ func (w *Writers) schedule(s *Socket) {
 }
 
 func (w *Writers) run() {
-	var share [32]*Socket
-	for {
-		w.mu.Lock()
-		for len(w.ready) == 0 && !w.closed {
-			w.work.Wait()
+	for waiting := w.await(); waiting > 0; waiting = w.await() {
+		w.flush(waiting)
+		if waiting >= busySockets {
+			time.Sleep(gatherTime)
 		}
-		n := copy(share[:], w.ready)
+	}
+}
+
+// await returns how many sockets are ready, which is zero only once the writers are closed.
+func (w *Writers) await() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.ready) == 0 && !w.closed {
+		w.work.Wait()
+	}
+	return len(w.ready)
+}
+
+// flush writes for up to so many sockets. It takes a few at a time, so that other writers can share them.
+func (w *Writers) flush(most int) {
+	var share [32]*Socket
+	for most > 0 {
+		w.mu.Lock()
+		n := copy(share[:min(most, len(share))], w.ready)
 		clear(w.ready[:n])
 		w.ready = w.ready[n:]
 		w.mu.Unlock()
@@ -75,7 +95,7 @@ func (w *Writers) run() {
 		for _, s := range share[:n] {
 			s.flush()
 		}
-		clear(share[:n])
+		most -= n
 	}
 }
 
