@@ -11,3 +11,10 @@ func Until(period time.Duration) time.Duration {
 
 // Next returns a channel that receives then.
 func Next(period time.Duration) <-chan time.Time { return time.After(Until(period)) }
+
+// NewTicker returns a ticker that keeps to those moments. Its first tick comes after one to two periods, even if it has been stopped.
+func NewTicker(period time.Duration) *time.Ticker {
+	ticker := time.NewTicker(2 * period)
+	time.AfterFunc(Until(period), func() { ticker.Reset(period) })
+	return ticker
+}

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/perdure-dev/perdure/actors/billing"
+	"github.com/perdure-dev/perdure/cluster/beat"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/peer"
 	"github.com/perdure-dev/perdure/cluster/replica"
@@ -141,7 +142,7 @@ func (m *Meter) Run(ctx context.Context) {
 }
 
 func repeat(ctx context.Context, step func()) {
-	ticker := time.NewTicker(reportInterval)
+	ticker := beat.NewTicker(reportInterval)
 	defer ticker.Stop()
 	for {
 		select {

@@ -5,11 +5,11 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/beat"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -129,7 +129,7 @@ func (c rosterChange) finish(err error) {
 
 // run sends the changes, and at least one request a second while there are entries.
 func (r *Roster) run(ctx context.Context) {
-	ticker := time.NewTicker(reportInterval)
+	ticker := beat.NewTicker(reportInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		wake := r.wake

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/beat"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -109,7 +109,7 @@ func (s *slots) rouse() {
 }
 
 func (m *Meter) claimSlots(ctx context.Context) {
-	ticker := time.NewTicker(reportInterval)
+	ticker := beat.NewTicker(reportInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		m.claimOnce(ctx)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/perdure-dev/perdure/cluster/beat"
 )
 
 const (
@@ -98,7 +100,7 @@ func (s *Stream) wakeWriter() {
 
 func (s *Stream) write() {
 	defer close(s.written)
-	ping := time.NewTicker(pingInterval)
+	ping := beat.NewTicker(pingInterval)
 	defer ping.Stop()
 	var batch []byte
 	for {

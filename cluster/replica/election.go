@@ -7,6 +7,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/raft"
+
+	"github.com/perdure-dev/perdure/cluster/beat"
 )
 
 const (
@@ -26,7 +28,7 @@ func (r *Replica) watch(rn *raftNode) {
 		}
 		return false
 	}))
-	refit := time.NewTicker(2 * r.host.cfg.ElectionTimeout)
+	refit := beat.NewTicker(2 * r.host.cfg.ElectionTimeout)
 	defer refit.Stop()
 	var led uint64
 	hasLostLease := false

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/perdure-dev/perdure/cluster/beat"
 	"github.com/perdure-dev/perdure/cluster/peer"
 )
 
@@ -54,7 +55,7 @@ func (w *Watcher) Run(ctx context.Context, apply func([]peer.Key) error) {
 	if w.once {
 		return
 	}
-	ticker := time.NewTicker(pollInterval)
+	ticker := beat.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
 		select {

@@ -18,6 +18,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/beat"
 	"github.com/perdure-dev/perdure/cluster/broker"
 	"github.com/perdure-dev/perdure/cluster/catalog"
 	"github.com/perdure-dev/perdure/cluster/metering"
@@ -102,7 +103,7 @@ func New(cfg Config) *Server {
 // When ctx ends, it closes all.
 func (s *Server) Run(ctx context.Context) {
 	s.tasks.Go(func() { s.followers.run(ctx) })
-	ticker := time.NewTicker(time.Second)
+	ticker := beat.NewTicker(time.Second)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		select {
