@@ -55,6 +55,7 @@ func (p program) find() (string, error) {
 
 var (
 	oneNode      = ours("Perdure", workload.W, func(t harness.T) *rig { return newRig(t, harness.StartNode(t)) })
+	oneThread    = ours("Perdure, as on one core", workload.W, oneThreadRig)
 	threeNodes   = ours("Perdure, three nodes", workload.W, func(t harness.T) *rig { return newRig(t, harness.StartCluster(t, 3).Nodes...) })
 	limitedNode  = ours("Perdure, under limits not reached", queuedW, limitedRig)
 	releasedNode = ours("the released commit", workload.W, releasedRig)
@@ -65,6 +66,13 @@ var (
 	dbos         = peer("DBOS", []program{postgresProgram}, "dbos")
 	temporal     = peer("Temporal", []program{temporalProgram, postgresProgram}, "temporal")
 )
+
+func oneThreadRig(t harness.T) *rig {
+	node := harness.NewNode(t, "n1")
+	node.Env = []string{"GOMAXPROCS=1"}
+	node.Start()
+	return newRig(t, node)
+}
 
 func ours(name string, job workload.Job, start func(t harness.T) *rig) entrant {
 	return entrant{name: name, measure: func(t harness.T, plan drive.Plan) figures { return start(t).measure(job, plan) }}

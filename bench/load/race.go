@@ -16,7 +16,7 @@ func init() {
 	register("race", scenario{about: "W on one node beside Restate and DBOS, in turn; medians", run: raceOneNode})
 	register("race-cluster", scenario{about: "W on three nodes beside one, and Restate's three, in turn; medians", run: raceThreeNodes})
 	register("race-temporal", scenario{about: "W and its p99 beside Temporal on PostgreSQL, in turn; medians", slow: true, run: raceTemporal})
-	register("ceiling", scenario{about: "W beside RPC alone, and under limits, in turn; medians", run: raceCeiling})
+	register("ceiling", scenario{about: "W beside RPC alone, under limits and as on one core, in turn; medians", run: raceCeiling})
 	register("release", scenario{about: "W beside the released commit, in turn; medians", slow: true, run: raceRelease})
 	register("peer-settings", scenario{about: "W on Restate and DBOS with other settings, in turn; medians", slow: true, run: raceSettings})
 	register("fanout", scenario{about: "Web PubSub beside a centrifuge server, in turn; medians", run: raceFanOut})
@@ -128,7 +128,7 @@ func raceThreeNodes(t harness.T) {
 }
 
 func raceCeiling(t harness.T) {
-	medians := race(t, drive.Plan{}, oneNode, limitedNode, rpcCeiling)
+	medians := race(t, drive.Plan{}, oneNode, limitedNode, oneThread, rpcCeiling)
 	medians.reportW()
 	medians.compare("rate against the ceiling", peakRate, oneNode, rpcCeiling, "0.7x or more")
 	medians.compare("under limits against none", peakRate, limitedNode, oneNode, "0.9x or more")

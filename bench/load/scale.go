@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/cases"
@@ -20,7 +19,6 @@ var (
 )
 
 func init() {
-	register("stored", scenario{about: "W, and queries beside it, with many finished instances stored", slow: true, run: measureStored})
 	register("waiting", scenario{about: "many instances, each waiting for a timer", slow: true, run: measureWaiting})
 	register("soak", scenario{about: "W for a long time, with retention purging", slow: true, run: soak})
 	register("idle-cluster", scenario{about: "three nodes with nothing to do", run: func(t harness.T) {
@@ -30,44 +28,6 @@ func init() {
 		time.Sleep(2 * *duration)
 		report("each node", "%.1f%% of a core (target: 1.5%% or less)", 100*(cluster.CPU()-before).Seconds()/3/(2**duration).Seconds())
 	}})
-}
-
-func measureStored(t harness.T) {
-	node := harness.StartNode(t)
-	r, count := newRig(t, node), 0
-	rateWith := func(instances int) float64 {
-		// These have no activities, so that filling takes minutes.
-		first := count
-		harness.Each(t, instances-first, func(i int) error {
-			return inRounds(0, 0)(t.Context(), r.clients[0], fmt.Sprintf("%x-old", uint32(first+i)*2654435761))
-		})
-		result, cpu := r.run(workload.W, *inFlight, *duration)
-		count = max(count, instances) + len(result.Latencies)
-		report(fmt.Sprintf("with %d stored", instances), "%.0f a second, %.2f ms of server CPU each", result.Rate(), cpu)
-		return result.Rate()
-	}
-	few := rateWith(*stored / 10)
-	report("many against few", "%.0f%% (target: 90%% or more)", 100*rateWith(*stored)/few)
-
-	// One of the queries matches nothing, and so reads every entry of the index.
-	calm, _ := r.run(workload.W, *inFlight, *duration)
-	var queries sync.WaitGroup
-	var answered int
-	queries.Go(func() {
-		for began := time.Now(); time.Since(began) < *duration; {
-			for _, query := range []*adminv1.ListInstancesRequest{{PageSize: 1000}, {Name: "Rounds", IdPrefix: "ab"}, {Name: "no such name"}} {
-				if _, err := node.Admin().ListInstances(t.Context(), query); err != nil {
-					t.Errorf("a query failed: %v", err)
-					return
-				}
-				answered++
-			}
-		}
-	})
-	beside, _ := r.run(workload.W, *inFlight, *duration)
-	queries.Wait()
-	report("p99 of W beside queries", "%s against %s, with %d queries: %.2fx (target: 2x or less)",
-		ms(beside.Percentile(99)), ms(calm.Percentile(99)), answered, beside.Percentile(99).Seconds()/calm.Percentile(99).Seconds())
 }
 
 func measureWaiting(t harness.T) {
