@@ -46,10 +46,15 @@ func (b *Broker) Command(ctx context.Context, c *peerv1.ConnectionCommand) (*pee
 		merged.Connections = append(merged.Connections, outcome.GetConnections()...)
 	}
 	merged.Connections = firstByID(merged.Connections, c.Limit)
-	if withdraws(c.Verb) || c.Verb == peerv1.Verb_VERB_JOIN || c.Verb == peerv1.Verb_VERB_GRANT {
-		errs = append(errs, b.CheckContact())
+	err := errors.Join(errs...)
+	if err == nil && changes(c.Verb) {
+		err = b.CheckContact()
 	}
-	return merged, errors.Join(errs...)
+	return merged, err
+}
+
+func changes(verb peerv1.Verb) bool {
+	return withdraws(verb) || verb == peerv1.Verb_VERB_JOIN || verb == peerv1.Verb_VERB_GRANT
 }
 
 // withdraws reports whether a connection that missed a command would keep access that it should have lost.
