@@ -4,6 +4,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/perdure-dev/perdure/bench/harness"
@@ -60,17 +62,23 @@ func main() {
 }
 
 func choose(args []string) ([]string, error) {
+	if *duration <= 0 || min(*inFlight, *rounds, *stored) <= 0 {
+		return nil, errors.New("-duration, -in-flight, -rounds and -stored must be above zero")
+	}
 	all := slices.Sorted(maps.Keys(scenarios))
 	if len(args) == 0 {
 		return slices.DeleteFunc(all, func(name string) bool { return scenarios[name].slow }), nil
 	}
-	if slices.Equal(args, []string{"all"}) {
-		return all, nil
-	}
 	for _, name := range args {
-		if !slices.Contains(all, name) {
+		if strings.HasPrefix(name, "-") {
+			return nil, fmt.Errorf("%s must come before the scenarios", name)
+		}
+		if name != "all" && !slices.Contains(all, name) {
 			return nil, fmt.Errorf("there is no scenario %q", name)
 		}
+	}
+	if slices.Contains(args, "all") {
+		return all, nil
 	}
 	return args, nil
 }

@@ -38,9 +38,6 @@ type standing struct {
 
 // race gives each entrant a fresh server in each round, so that a noisy minute falls on all alike.
 func race(t harness.T, plan drive.Plan, entrants ...entrant) (medians standings) {
-	if *rounds < 1 {
-		t.Fatalf("-rounds must be 1 or more")
-	}
 	plan.Duration = *duration
 	plan.InFlight = *inFlight
 	var installed []entrant

@@ -123,8 +123,8 @@ func (r *Replica) runLeadership(ctx context.Context, rn *raftNode, term uint64) 
 		defer r.leadership.Store(nil)
 		defer l.end()
 		err := r.role.Lead(ctx, l)
-		if l.stored.err != nil {
-			return r.store.halt(l.stored.err)
+		if failure := l.stored.failure(); failure != nil {
+			return r.store.halt(failure)
 		}
 		return err
 	})

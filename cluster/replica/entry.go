@@ -45,7 +45,7 @@ type entry struct {
 
 // encodeEntry returns the entry that follows after, and its stamp.
 func encodeEntry(term uint64, after stamp, b *batch) ([]byte, stamp) {
-	data := make([]byte, 5, headerBytes+b.bytes+8*len(b.writes))
+	data := make([]byte, 5, entryBytes(b))
 	data[0] = entryFormat
 	data = binary.BigEndian.AppendUint64(data, term)
 	data = binary.BigEndian.AppendUint64(data, after.seq+1)
@@ -62,6 +62,19 @@ func encodeEntry(term uint64, after stamp, b *batch) ([]byte, stamp) {
 	checksum := crc32.Checksum(data[5:], castagnoli)
 	binary.BigEndian.PutUint32(data[1:], checksum)
 	return data, stamp{after.seq + 1, checksum}
+}
+
+// entryBytes is a close bound on an entry's size. Room to spare would stay in memory for as long as any of its values.
+func entryBytes(b *batch) int {
+	const opBytes = 8 // A code and two lengths.
+	size := headerBytes + opBytes + len(b.leader) + binary.MaxVarintLen64
+	for _, r := range b.cleared {
+		size += opBytes + len(r.from) + len(r.to)
+	}
+	for key, w := range b.writes {
+		size += opBytes + len(key) + len(w.value)
+	}
+	return size
 }
 
 func (w write) op() byte {

@@ -181,8 +181,8 @@ func (l *Leadership) Run(ctx context.Context, hooks Hooks) error {
 		if due && hooks.Seal != nil {
 			hooks.Seal()
 		}
-		if l.stored.err != nil {
-			return l.stored.err
+		if err := l.stored.failure(); err != nil {
+			return err
 		}
 		if due && !l.open.empty() {
 			l.seal()

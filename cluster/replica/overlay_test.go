@@ -100,5 +100,5 @@ func TestTheOverlayAgreesWithAMap(t *testing.T) {
 			check(t, g.settle(nil))
 		}
 	}
-	check(t, g.stored.err)
+	check(t, g.stored.failure())
 }

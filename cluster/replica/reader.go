@@ -65,21 +65,25 @@ func (r *storeReader) scan(from, to string, first, next func(*pebble.Iterator) b
 
 // A liveReader reads a store together with its buffer.
 type liveReader struct {
-	storeReader
-	db     *pebble.DB
-	buffer *writeBuffer
+	drained storeReader
+	db      *pebble.DB
+	buffer  *writeBuffer
 }
+
+func (r *liveReader) Fail(err error) { r.drained.Fail(err) }
+
+func (r *liveReader) failure() error { return r.drained.err }
 
 func (r *liveReader) Get(key string) []byte {
 	if value, decided := r.buffer.get(key); decided {
 		return bytes.Clone(value) // It would otherwise keep its whole entry in memory.
 	}
-	return r.storeReader.Get(key)
+	return r.drained.Get(key)
 }
 
 func (r *liveReader) Scan(from, to string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		r.Fail(r.buffer.drain(r.db))
-		r.storeReader.Scan(from, to)(yield)
+		r.drained.Scan(from, to)(yield)
 	}
 }

@@ -149,7 +149,7 @@ func (s *store) announce() error {
 	}
 	reader := s.liveReader()
 	s.applied(reader)
-	return reader.err
+	return reader.failure()
 }
 
 func (s *store) close() error {
@@ -281,7 +281,7 @@ func (s *store) use(fn func(db *pebble.DB) error) error {
 
 // liveReader sees each write as soon as it has been applied. It is for Apply, and for use inside use.
 func (s *store) liveReader() *liveReader {
-	return &liveReader{storeReader: storeReader{source: s.db}, db: s.db, buffer: &s.buffer}
+	return &liveReader{drained: storeReader{source: s.db}, db: s.db, buffer: &s.buffer}
 }
 
 func (s *store) view(fn func(kv.Snapshot) error) error {

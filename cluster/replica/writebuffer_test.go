@@ -87,3 +87,15 @@ func TestNoPartOfAnEntryThatIsRefusedIsBuffered(t *testing.T) {
 		t.Error("the write before it was kept")
 	}
 }
+
+// The buffer counts an entry's writes, and keeps its whole array.
+func TestAnEntryKeepsNoRoomForValuesThatItsBatchHasDropped(t *testing.T) {
+	b := newBatch()
+	b.create("brief", make([]byte, 1<<20))
+	b.delete("brief")
+	b.put("key", make([]byte, 1<<20))
+	b.put("key", []byte("small"))
+	if data, _ := encodeEntry(1, stamp{}, b); cap(data) > 100 {
+		t.Errorf("an entry of %d bytes holds %d", len(data), cap(data))
+	}
+}
