@@ -9,10 +9,12 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// A buffer past either size is drained.
 const (
+	// A buffer past either size is drained.
 	bufferedWrites = 8192
 	bufferedBytes  = 4 << 20
+	// So is one that has taken an entry this large. Gathering such entries would save little, and make one commit slow.
+	unbufferedEntryBytes = 512 << 10
 )
 
 // A writeBuffer holds the latest applied writes in front of Pebble. Most keys are overwritten or deleted within moments,
@@ -29,12 +31,14 @@ type writeBuffer struct {
 func (b *writeBuffer) add(db *pebble.DB, entry func(*writeSet)) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	before := b.bytes
 	entry(&b.writeSet)
+	full := len(b.writes) >= bufferedWrites || b.bytes >= bufferedBytes || b.bytes-before >= unbufferedEntryBytes
 	// Each range would slow every look-up.
-	if len(b.writes) < bufferedWrites && b.bytes < bufferedBytes && len(b.cleared) == 0 {
-		return nil
+	if full || len(b.cleared) > 0 {
+		return b.drainLocked(db)
 	}
-	return b.drainLocked(db)
+	return nil
 }
 
 func (b *writeBuffer) get(key string) (value []byte, decided bool) {
