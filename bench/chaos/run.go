@@ -74,9 +74,11 @@ func torment(c *cluster, plan schedule, seed uint64, evidence string) (checked [
 		c.lose(*plan.lasting, progress)
 	}
 	c.t.Logf("recovered")
+	judgeRuns := sync.OnceValue(c.runs.judge)
+	defer judgeRuns() // An activity that ran again may be why another check fails.
 	finished := make([]string, len(checks))
 	together(c.t, len(checks), func(i int) { finished[i] = checks[i].finish() })
-	checked = slices.Concat(finished, []string{c.runs.judge()})
+	checked = slices.Concat(finished, []string{judgeRuns()})
 	c.t.Logf("checked %s", strings.Join(checked, ", "))
 	c.settle()
 	c.AwaitAgreement()
