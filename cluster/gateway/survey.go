@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -76,10 +77,8 @@ func (g *Gateway) InForce(ctx context.Context, revision uint64) error {
 		if err != nil || survey.InForce >= revision {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, inForcePause) {
 			return fault.Unavailable.Errorf("the change is not yet in force on every shard")
-		case <-time.After(inForcePause):
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/perdure-dev/perdure/cluster/clock"
 )
 
 const (
@@ -32,10 +34,8 @@ func (g *Gossip) search(ctx context.Context) {
 		if pause == firstSearchPause {
 			close(g.searched)
 		}
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 	storev1 "github.com/perdure-dev/perdure/proto/perdure/store/v1"
 )
@@ -41,9 +42,7 @@ func (m *Membership) joinOrFound(ctx context.Context) error {
 			return err
 		}
 		if m.Identity.Cluster() == "" {
-			select {
-			case <-time.After(retryPause/2 + rand.N(retryPause)):
-			case <-ctx.Done():
+			if !clock.Sleep(ctx, retryPause/2+rand.N(retryPause)) {
 				return ctx.Err()
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	"github.com/perdure-dev/perdure/cluster/replica"
 )
 
@@ -54,9 +55,7 @@ func (m *Membership) resumeStored(ctx context.Context) error {
 		if err = m.build(ctx, []string{catalog.GroupCatalog}); err != nil || m.missing[catalog.GroupCatalog] == nil {
 			break
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, retryPause) {
 			err = ctx.Err()
 		}
 	}

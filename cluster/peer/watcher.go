@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/perdure-dev/perdure/cluster/beat"
+	"github.com/perdure-dev/perdure/cluster/clock"
 )
 
 // The watch service echoes what it is sent, on a connection that carries nothing else.
@@ -116,13 +117,6 @@ func (w *watcher) follow(conn net.Conn, p *pacer, late func(), goOn func() bool)
 	}
 }
 
-func (w *watcher) sleep(span time.Duration) {
-	select {
-	case <-time.After(span):
-	case <-w.ctx.Done():
-	}
-}
-
 func (w *watcher) watchDirect() {
 	p, pause := newPacer(w.network.cfg.Patience), firstRedialPause
 	late := func() { w.board.setDirect(Silent) }
@@ -141,7 +135,7 @@ func (w *watcher) watchDirect() {
 		}
 		condition := conditionAfter(err)
 		w.board.setDirect(condition)
-		w.sleep(pause)
+		clock.Sleep(w.ctx, pause)
 		// A node that is back must not be taken for gone, and a refused connection costs next to nothing.
 		if condition != Gone {
 			pause = min(2*pause, lastRedialPause)

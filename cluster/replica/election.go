@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/perdure-dev/perdure/cluster/beat"
+	"github.com/perdure-dev/perdure/cluster/clock"
 )
 
 const (
@@ -102,10 +103,7 @@ func (r *Replica) lead(ctx context.Context, rn *raftNode, term uint64) {
 			r.logger.Warn("restarting Raft, since a transfer of leadership never ended")
 			rn.restart()
 		}
-		select {
-		case <-time.After(leadershipPause):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, leadershipPause)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/engine/mail"
 	"github.com/perdure-dev/perdure/actors/fault"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
 )
 
@@ -60,10 +61,8 @@ func (c *courier) deliver(l *leader, delivery mail.Delivery) {
 	req := &peerv1.ShardRequest{Shard: delivery.To, Op: &peerv1.ShardRequest_Delivery{Delivery: delivery.Messages}}
 	resp, err := l.shards.Call(l.ctx, req)
 	for err != nil {
-		select {
-		case <-l.ctx.Done():
+		if !clock.Sleep(l.ctx, redeliveryPause) {
 			return
-		case <-time.After(redeliveryPause):
 		}
 		resp, err = l.shards.Call(l.ctx, req)
 	}

@@ -91,10 +91,8 @@ func (l *leader) wakeOnCatalogChanges() {
 // giveUpOn stops the engine waiting for a node's report, once that cannot be expected.
 func (l *leader) giveUpOn(node string) {
 	for deadline := time.Now().Add(reportGrace); time.Now().Before(deadline); {
-		select {
-		case <-l.ctx.Done():
+		if !clock.Sleep(l.ctx, unreachableGrace) {
 			return
-		case <-time.After(unreachableGrace):
 		}
 		if !l.shards.cfg.Network.Reachable(l.ctx, node) {
 			break

@@ -13,6 +13,7 @@ import (
 
 	"github.com/perdure-dev/perdure/actors/fault"
 	"github.com/perdure-dev/perdure/cluster/catalog"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	"github.com/perdure-dev/perdure/cluster/peer"
 	"github.com/perdure-dev/perdure/cluster/replica"
 	peerv1 "github.com/perdure-dev/perdure/proto/perdure/peer/v1"
@@ -63,10 +64,8 @@ func (u *Upgrader) Lead(ctx context.Context, _ *replica.Leadership) {
 		if err := u.raise(ctx); err != nil {
 			u.cfg.Logger.Debug("the feature level has not risen", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, checkInterval) {
 			return
-		case <-time.After(checkInterval):
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/perdure-dev/perdure/actors/limit"
+	"github.com/perdure-dev/perdure/cluster/clock"
 	adminv1 "github.com/perdure-dev/perdure/proto/perdure/admin/v1"
 	"github.com/perdure-dev/perdure/proto/perdure/admin/v1/adminv1connect"
 	"github.com/perdure-dev/perdure/rpc/auth"
@@ -190,9 +191,7 @@ func (c *client) await(check func() (done bool, progress string, err error)) err
 			c.note("%s", progress)
 			shown = progress
 		}
-		select {
-		case <-time.After(pause):
-		case <-c.ctx.Done():
+		if !clock.Sleep(c.ctx, pause) {
 			return errors.New("stopped waiting; the cluster carries on")
 		}
 	}
